@@ -1,0 +1,1 @@
+"""Speech enhancement for body-conduction wearables, from recordings to measured firmware."""
