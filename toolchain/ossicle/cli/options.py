@@ -1,0 +1,54 @@
+"""Arguments and options that several commands share, declared once."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def _checked_ratio(ratio: float | None) -> float | None:
+    if ratio is not None and not 0 <= ratio < 1:
+        raise typer.BadParameter("give a fraction from 0 up to 1, such as 0.4 for 40%")
+    return ratio
+
+
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A shipped model (see `ossicle models`), a recipe file or a run folder."
+    ),
+]
+Prune = Annotated[
+    float | None,
+    typer.Option(
+        "--prune",
+        metavar="RATIO",
+        callback=_checked_ratio,
+        help="Fraction of channels removed; 0 is the dense model. Default: the recipe's.",
+    ),
+]
+TimingOnly = Annotated[
+    bool,
+    typer.Option(
+        "--timing-only",
+        help="Allow a ratio that has no fine-tuned weights. Time and size are right; the sound is not.",
+    ),
+]
+Backend = Annotated[
+    Literal["tuned", "cmsis-nn"], typer.Option("--backend", help="Which kernels the compiler emits.")
+]
+Board = Annotated[
+    str | None,
+    typer.Option("--board", metavar="NAME", help="Flash and run this board. Default: the emulated board."),
+]
+Emulate = Annotated[bool, typer.Option("--emulate", help="Use the emulated board; cycles are estimates.")]
+Port = Annotated[
+    str | None,
+    typer.Option("--port", metavar="PORT", help="The board's serial port. Default: found from its probe."),
+]
+Probe = Annotated[
+    str | None,
+    typer.Option("--probe", metavar="ID", help="Which debug probe, when several are plugged in."),
+]
+Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Folder for the results.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]

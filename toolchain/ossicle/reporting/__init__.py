@@ -1,0 +1,1 @@
+"""Reports, budgets, scores and the ways they are shown."""

@@ -1,0 +1,156 @@
+"""The report that `deploy`, `bench` and `profile` write, and `budget` and `compare` read."""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, ValidationError
+
+from ossicle.atomic import write_text
+from ossicle.errors import InputError
+
+SCHEMA = 1
+LARGEST_REPORT_BYTES = 32_000_000
+STAGES = ("stft", "cues", "inference", "istft")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, serialize_by_alias=True, defer_build=True)
+
+
+class Timing(Record):
+    """The cost of one hop, or of one inference. Only the emulator counts instructions."""
+
+    cycles_mean: NonNegativeFloat
+    cycles_p99: NonNegativeInt
+    cycles_max: NonNegativeInt
+    instructions_mean: NonNegativeFloat | None = None
+
+    @classmethod
+    def of(cls, cycles: Iterable[int], instructions: Iterable[int] | None = None) -> Self:
+        """Summarise one count for each hop. The percentile is by nearest rank."""
+        ordered = sorted(map(int, cycles))
+        return cls(
+            cycles_mean=round(sum(ordered) / len(ordered), 1),
+            cycles_p99=ordered[math.ceil(0.99 * len(ordered)) - 1],
+            cycles_max=ordered[-1],
+            instructions_mean=None
+            if instructions is None
+            else round(sum(map(int, instructions)) / len(ordered), 1),
+        )
+
+
+class Layer(Record):
+    """One kernel call of the compiled network."""
+
+    name: str
+    operator: str
+    macs: NonNegativeInt
+    weight_bytes: NonNegativeInt
+    activation_bytes: NonNegativeInt
+    region: str
+    timing: Timing | None = None
+
+
+class Region(Record):
+    """One of the chip's memories."""
+
+    name: str
+    kind: Literal["flash", "ram"]
+    used_bytes: NonNegativeInt
+    size_bytes: NonNegativeInt
+
+
+class Symbol(Record):
+    name: str
+    size_bytes: NonNegativeInt
+    memories: list[str]
+    """Where it takes room: "flash", "ram" or both, and the names of those regions."""
+
+
+class Width(Record):
+    dense: int
+    pruned: int
+
+
+class Limit(Record):
+    """One gate: a measured figure and the bound on it."""
+
+    name: str
+    source: str
+    value: float
+    limit: float
+    unit: Literal["bytes", "ms", "score"]
+    passed: bool
+
+
+class Report(Record):
+    version: int = Field(default=SCHEMA, alias="schema")
+    model: str
+    board: str
+    backend: str
+    clock_hz: int = Field(gt=0)
+    measured_on: Literal["board", "emulator"] | None
+    """None where the firmware was built but no board answered; there are then no timings."""
+    cycles_are_estimates: bool = False
+    artifacts: dict[str, str | None] = {}
+    params: NonNegativeInt
+    macs: NonNegativeInt
+    flash_bytes: NonNegativeInt
+    ram_bytes: NonNegativeInt
+    stack_bytes: NonNegativeInt | None = None
+    stack_reserved_bytes: NonNegativeInt | None = None
+    hop_ms: float | None = Field(default=None, gt=0)
+    latency_ms: float | None = None
+    hops: NonNegativeInt = 0
+    stages: dict[str, Timing] = {}
+    total: Timing | None = None
+    """All stages of a hop together, so that its maximum is the worst hop."""
+    bit_exact: bool | None = None
+    source: str | None = None
+    """The MODEL argument that opens these weights again."""
+    prune: float | None = None
+    fine_tuned: bool | None = None
+    build_hash: str | None = None
+    regions: list[Region] = []
+    layers: list[Layer] = []
+    widths: dict[str, Width] = {}
+    quantisation_snr_db: dict[str, float] = {}
+    largest_symbols: list[Symbol] = []
+    limits: list[Limit] = []
+    notes: list[str] = []
+
+    def model_post_init(self, context: object) -> None:
+        self.cycles_are_estimates = self.measured_on == "emulator"
+
+    def milliseconds(self, cycles: float) -> float:
+        return 1000 * cycles / self.clock_hz
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(), indent=2)
+
+    def save(self, path: Path | str) -> None:
+        write_text(Path(path), self.to_json() + "\n")
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        with Path(path).open("rb") as file:
+            content = file.read(LARGEST_REPORT_BYTES + 1)
+        if len(content) > LARGEST_REPORT_BYTES:
+            raise InputError(f"{path}: not a report: it is over {LARGEST_REPORT_BYTES // 10**6} MB")
+        try:
+            # From bytes, json also reads the BOM and the UTF-16 that PowerShell's `>` writes.
+            fields = json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not a JSON report: {error}") from error
+        if not isinstance(fields, dict) or "schema" not in fields:
+            raise InputError(f"{path}: not an Ossicle report: it has no `schema` key")
+        if fields["schema"] != SCHEMA:
+            raise InputError(f"{path}: report schema {fields['schema']!r}, but this version reads {SCHEMA}")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
