@@ -1,0 +1,47 @@
+# make deploy [BOARD=nucleo-h753zi] [MODEL=launet-v2] [EMULATE=1] [DATA=...] [NOISE=...]
+# make test
+# make bench [TFLITE=folder]
+# Each first installs what it needs.
+
+MODEL ?= launet-v2
+
+# Settings reach the shell unexpanded, through the environment, so any character in a path stays text.
+MAKEOVERRIDES :=
+SETTINGS := BOARD MODEL EMULATE DATA NOISE PRUNE BACKEND PORT OUT TFLITE
+$(foreach name,$(SETTINGS),$(eval override export $(name) := $$(value $(name))))
+option = $${$(1):+"$(2)=$$$(1)"}
+
+BIN := .venv/bin
+TEST_TOOLS := clang-format:clang-format cmake:cmake g++:g++ llvm-mca:llvm
+
+.PHONY: deploy test lint bench setup test-setup clean
+
+deploy: setup
+	@$(BIN)/ossicle deploy $(if $(filter-out 0 no false,$(EMULATE)),--emulate) \
+		$(call option,BOARD,--board) $(call option,PORT,--port) \
+		$(call option,DATA,--data) $(call option,NOISE,--noise) \
+		$(call option,PRUNE,--prune) $(call option,BACKEND,--backend) $(call option,OUT,--out) \
+		-- "$$MODEL"
+
+# The tests compile all C, for the chip and for the host, with warnings as errors.
+test: lint
+	$(BIN)/pytest
+
+lint: test-setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	find firmware toolchain tests -name '*.[ch]' -exec clang-format --dry-run --Werror {} +
+
+bench: setup
+	@$(BIN)/python scripts/bench.py $${TFLITE:+"$$TFLITE"}
+
+setup:
+	@scripts/setup.sh
+
+test-setup:
+	@scripts/setup.sh $(TEST_TOOLS)
+
+clean:
+	rm -rf build dist
