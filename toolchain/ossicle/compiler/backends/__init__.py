@@ -1,0 +1,45 @@
+"""Back ends turn a quantised graph into kernels. Each is a module here with a `BACKEND`."""
+
+import importlib
+from dataclasses import dataclass
+
+from ossicle.compiler.arithmetic import Rounding
+from ossicle.compiler.graph import Graph, Operator
+from ossicle.compiler.kernel import Kernel
+from ossicle.errors import InputError
+
+BACKEND_NAMES = ("tuned", "cmsis-nn", "portable")
+
+
+@dataclass(frozen=True)
+class Memories:
+    """Bytes of tightly coupled memory that the network may take."""
+
+    dtcm_bytes: int = 96 * 1024
+    itcm_bytes: int = 56 * 1024
+
+
+class Backend:
+    """The portable back end, and the base of the others."""
+
+    def rounding(self, activation_bits: int) -> Rounding:
+        """How the layers that we quantise requantise. Imported int8 layers keep their own way."""
+        return Rounding.HIGH_WORD
+
+    def accepts(self, node: Operator) -> bool:
+        """Whether it has a good kernel for this float node, which a pass proposes to make by fusing."""
+        return True
+
+    def prepare(self, graph: Graph) -> None:
+        """Its own rewrites of the quantised graph, in place."""
+
+    def lower(self, graph: Graph, memories: Memories) -> list[Kernel]:
+        """One kernel for each node, in order, with its constants and code placed."""
+        return [node.portable_kernel() for node in graph.nodes]
+
+
+def find_backend(name: str) -> Backend:
+    if name not in BACKEND_NAMES:
+        raise InputError(f"unknown back end {name!r}; choose from {', '.join(BACKEND_NAMES)}")
+    backend: Backend = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").BACKEND
+    return backend

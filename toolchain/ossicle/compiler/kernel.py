@@ -1,0 +1,124 @@
+"""What a back end hands the emitter for one node: C statements, and the memory that they need."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ossicle.compiler.tensor import Array
+from ossicle.paths import FIRMWARE
+
+ALIGNMENT = 8
+"""Constants, state, scratch and tensors start on a multiple of this many bytes."""
+VIEW_ALIGNMENT = 4
+"""A tensor that is a view into another is only sure to start on a multiple of this."""
+READ_SLACK = 16
+"""A kernel may load, and ignore, this many bytes past a tensor or its scratch."""
+
+
+def aligned(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
+def c_type(dtype: DTypeLike) -> str:
+    return "float" if np.dtype(dtype) == np.float32 else f"{np.dtype(dtype).name}_t"
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Writable memory: scratch for one call, or state that lasts until a reset."""
+
+    name: str
+    dtype: DTypeLike
+    count: int
+    fill: int = 0
+    """What a reset puts in each element of state."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * np.dtype(self.dtype).itemsize
+
+
+@dataclass(eq=False)
+class Function:
+    """C at file scope, all of it static. Kernels that give the same name share one copy."""
+
+    name: str
+    source: str
+
+
+@dataclass(eq=False)
+class Expansion:
+    """How init builds the RAM form of a constant: `function(buffer, values, values.size)`."""
+
+    function: Function
+    dtype: DTypeLike
+    count: int
+
+
+@dataclass(eq=False)
+class Constant:
+    """Read-only data in flash. Equal arrays are stored once, so layers share their tables."""
+
+    name: str
+    values: Array
+    reads: int = 1
+    """How many times a hop each element is read, on average: what a copy in DTCM is worth."""
+    in_ram: bool = False
+    """Have init copy it into the network's struct, and point the kernel at the copy."""
+    expansion: Expansion | None = None
+    """With `in_ram`, widen or reorder it on the way."""
+
+    @property
+    def ram_buffer(self) -> Buffer:
+        if self.expansion is None:
+            return Buffer(self.name, self.values.dtype, self.values.size)
+        return Buffer(self.name, self.expansion.dtype, self.expansion.count)
+
+
+@dataclass(eq=False)
+class Kernel:
+    """The body of one layer's C function.
+
+    The emitter declares a typed pointer for each name that the body uses: `input0`, `input1`...,
+    `output`, and every constant, scratch and state buffer.
+    """
+
+    body: str = ""
+    constants: list[Constant] = field(default_factory=list)
+    scratch: list[Buffer] = field(default_factory=list)
+    state: list[Buffer] = field(default_factory=list)
+    functions: list[Function] = field(default_factory=list)
+    includes: list[str] = field(default_factory=list)
+    """Headers. Those found in firmware/include are shipped with the network."""
+    fast_code: bool = False
+    """Put the layer's own function in ITCM. Shared functions say OSSICLE_FAST_CODE themselves."""
+    margins: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """By input index, bytes before and after that tensor which the body may overwrite, say with padding."""
+    in_place: tuple[int, ...] = ()
+    """Inputs that the output may start at the same address as, if nothing needs them afterwards."""
+    view_offset: int | None = None
+    """The output is already there, this many bytes into input 0. The body only runs, as a copy,
+    when the memory plan cannot leave it there."""
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([FIRMWARE / "kernels", FIRMWARE / "network"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters["c_type"] = c_type
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template, named by its path under firmware/kernels."""
+    return _templates().get_template(template).render(**values)

@@ -1,0 +1,167 @@
+"""Convolution over height and width. Pointwise and dense layers are its 1x1 case."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import (
+    Requantisation,
+    Rounding,
+    accumulator_bounds,
+    quantise_weights,
+    spare_bits_for,
+)
+from ossicle.compiler.graph import Observer, Operator, State
+from ossicle.compiler.kernel import Buffer, Constant, Kernel, render
+from ossicle.compiler.tensor import Array, Quantisation, Tensor
+
+
+@dataclass(eq=False, kw_only=True)
+class Conv(Operator):
+    """Several inputs are read as if joined along channels. Padding holds real zeros.
+
+    Quantised: clip(requantisation(bias + sum(weight * (input - zero_point))) + zero_point, *limits).
+    """
+
+    weight: Array
+    """[outputs, height, width, inputs]. Depthwise: [outputs, height, width, 1], and output o reads
+    input o // depth_multiplier. Float, then int8."""
+    bias: Array
+    """Float, then int32."""
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """Top, bottom, left, right."""
+    depthwise: bool = False
+    clamp: tuple[float, float] = (-np.inf, np.inf)
+    """The activation, in real values: (0, inf) is ReLU."""
+    requantisation: Requantisation | None = None
+    """With one multiplier and shift for each output channel."""
+
+    honours_spare_bits: ClassVar[bool] = True
+
+    @property
+    def kind(self) -> str:
+        if self.depthwise:
+            return "DepthwiseConv"
+        return "Dense" if self.is_pointwise and self.output.positions == 1 else "Conv"
+
+    @property
+    def macs(self) -> int:
+        return self.output.positions * self.weight.size
+
+    @property
+    def input_channels(self) -> int:
+        return sum(tensor.channels for tensor in self.inputs)
+
+    @property
+    def depth_multiplier(self) -> int:
+        return len(self.weight) // self.input_channels
+
+    @property
+    def kernel_size(self) -> tuple[int, int]:
+        return self.weight.shape[1], self.weight.shape[2]
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.kernel_size == self.stride == (1, 1) and not any(self.padding) and not self.depthwise
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        """Height and width, whatever shape the output tensor gives them."""
+        height, width = (
+            (extent + sum(self.padding[2 * axis : 2 * axis + 2]) - self._reach(axis)) // self.stride[axis] + 1
+            for axis, extent in enumerate(self.inputs[0].image_shape[:2])
+        )
+        return height, width
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest integer output: saturation and the activation in one."""
+        steps = np.array(self.clamp, np.float32) / np.float32(self.output.format.scale)
+        rounded = np.trunc(steps + np.copysign(0.5, steps)) + self.output.format.zero_point
+        low, high = np.clip(rounded, self.output.format.low, self.output.format.high)
+        return int(low), int(high)
+
+    def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
+        return np.asarray(np.clip(self._sums(inputs, np.float32), *self.clamp))
+
+    def spare_input_bits(self) -> int:
+        return spare_bits_for(self.weight)
+
+    def choose_output(self, proposed: Quantisation) -> Quantisation:
+        """An output step finer than the accumulator's would add nothing, and would not fit SMMULR."""
+        finest = float(self._integer_weights()[2].max()) / Rounding.HIGH_WORD.largest_ratio
+        scale = max(proposed.scale, finest)
+        return Quantisation(proposed.bits, scale, proposed.zero_point, proposed.spare_bits)
+
+    def quantise(self, rounding: Rounding) -> None:
+        self.weight, self.bias, steps = self._integer_weights()
+        self.requantisation = Requantisation.from_ratios(steps / self.output.format.scale, rounding)
+
+    def largest_accumulator(self) -> int:
+        return int(accumulator_bounds(self.weight, self.bias, self._input_peak).max())
+
+    def run_integer(self, inputs: list[Array], state: State) -> Array:
+        assert self.requantisation is not None
+        centred = [values - tensor.format.zero_point for values, tensor in zip(inputs, self.inputs, strict=True)]
+        # Doubles hold these sums exactly, and NumPy multiplies them far faster than integers.
+        sums = self._sums(centred, np.float64).reshape(-1, len(self.weight))
+        scaled = self.requantisation.apply(sums) + self.output.format.zero_point
+        return np.asarray(np.clip(scaled, *self.limits)).reshape(-1, *self.output.shape)
+
+    def portable_kernel(self) -> Kernel:
+        assert self.requantisation is not None
+        # Depthwise weights go channels last, so that the inner loop runs along memory.
+        weight = np.moveaxis(self.weight, 0, -1) if self.depthwise else self.weight
+        constants = [
+            Constant("weight", weight, reads=self.output.positions),
+            Constant("bias", self.bias),
+            Constant("multiplier", self.requantisation.multiplier),
+            Constant("shift", self.requantisation.shift.astype(np.int8)),
+        ]
+        scratch = [
+            Buffer("window", np.int16, self.weight[0, ..., 0].size * self.input_channels),
+            Buffer("sums", np.int32, len(self.weight)),
+        ]
+        return Kernel(render("portable/conv.c.j2", node=self), constants, scratch)
+
+    def input_slices(self) -> Iterator[tuple[Tensor, slice]]:
+        """Each input, with the joined channels that it supplies."""
+        start = 0
+        for tensor in self.inputs:
+            yield tensor, slice(start, start + tensor.channels)
+            start += tensor.channels
+
+    @property
+    def _input_peak(self) -> int:
+        # An int8 kernel may fold the zero point into the bias, and so add both parts separately.
+        return max(-tensor.format.low + abs(tensor.format.zero_point) for tensor in self.inputs)
+
+    def _reach(self, axis: int) -> int:
+        return (self.kernel_size[axis] - 1) * self.dilation[axis] + 1
+
+    def _integer_weights(self) -> tuple[Array, Array, Array]:
+        scales = np.concatenate([np.full(tensor.channels, tensor.format.scale) for tensor in self.inputs])
+        if self.depthwise:
+            scales = np.repeat(scales, self.depth_multiplier).reshape(-1, 1, 1, 1)
+        return quantise_weights(self.weight * scales, self.bias, self._input_peak)
+
+    def _sums(self, inputs: list[Array], dtype: type[np.float32 | np.float64]) -> Array:
+        top, bottom, left, right = self.padding
+        image = np.concatenate(inputs, axis=-1, dtype=dtype)
+        image = image.reshape(-1, *self.inputs[0].image_shape[:2], self.input_channels)
+        if self.depthwise:
+            image = np.repeat(image, self.depth_multiplier, axis=-1)
+        if any(self.padding):
+            image = np.pad(image, ((0, 0), (top, bottom), (left, right), (0, 0)))
+        height, width = self.output_size
+        weight = self.weight.astype(dtype)
+        sums = np.tile(self.bias.astype(dtype), (len(image) * height * width, 1))
+        for row, column in np.ndindex(self.kernel_size):
+            shifted = image[:, row * self.dilation[0] :: self.stride[0], column * self.dilation[1] :: self.stride[1]]
+            taps = shifted[:, :height, :width].reshape(len(sums), -1)
+            sums += taps * weight[:, row, column, 0] if self.depthwise else taps @ weight[:, row, column].T
+        return sums.reshape(-1, *self.output.shape)

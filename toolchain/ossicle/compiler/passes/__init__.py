@@ -1,0 +1,1 @@
+"""Rewrites of a graph that keep its meaning. The driver lists them in order."""

@@ -1,0 +1,106 @@
+"""Tensors, and how their integers stand for real numbers."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+    @property
+    def peak(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    def union(self, other: "Range") -> "Range":
+        return Range(min(self.low, other.low), max(self.high, other.high))
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """real = scale * (integer - zero_point). 16-bit tensors have no zero point."""
+
+    bits: int
+    scale: float
+    zero_point: int = 0
+    spare_bits: int = 0
+    """Top bits that the producer leaves unused, so that a reader's accumulator cannot overflow."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"int{self.bits}")
+
+    @property
+    def low(self) -> int:
+        return -(1 << (self.bits - self.spare_bits - 1))
+
+    @property
+    def high(self) -> int:
+        return -self.low - 1
+
+    @property
+    def peak(self) -> int:
+        """The largest magnitude of integer - zero_point."""
+        return max(self.zero_point - self.low, self.high - self.zero_point)
+
+    def quantise(self, values: Array) -> Array:
+        steps = np.rint(np.asarray(values, np.float64) / self.scale) + self.zero_point
+        return np.asarray(np.clip(steps, self.low, self.high), self.dtype)
+
+    def dequantise(self, integers: Array) -> Array:
+        return np.asarray((integers.astype(np.float64) - self.zero_point) * self.scale, np.float32)
+
+
+@dataclass(eq=False)
+class Tensor:
+    """The values of one hop: dense, row-major, channels last. Float until it has a `quantisation`."""
+
+    name: str
+    shape: tuple[int, ...]
+    quantisation: Quantisation | None = None
+    constant: Array | None = None
+    """Fixed values, for an operand that no node computes."""
+    range: Range | None = None
+    """What calibration saw. A pass that makes a tensor gives it one."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def channels(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def positions(self) -> int:
+        return self.size // self.channels
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        """Height, width and channels. A [positions, channels] tensor is one row."""
+        width = self.shape[-2] if len(self.shape) > 1 else 1
+        return self.positions // width, width, self.channels
+
+    @property
+    def format(self) -> Quantisation:
+        """The quantisation of a tensor that is known to have one."""
+        assert self.quantisation is not None, f"{self.name} is not quantised"
+        return self.quantisation
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32) if self.quantisation is None else self.quantisation.dtype
+
+    @property
+    def c_type(self) -> str:
+        return f"int{self.format.bits}_t"
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
