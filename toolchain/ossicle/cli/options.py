@@ -1,9 +1,12 @@
 """Arguments and options that several commands share, declared once."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from ossicle.errors import InputError
 
 
 def _checked_ratio(ratio: float | None) -> float | None:
@@ -52,3 +55,18 @@ Probe = Annotated[
 ]
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Folder for the results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+Markdown = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Also write Markdown.")]
+Flash = Annotated[
+    str, typer.Option("--flash", metavar="SIZE", help="Flash budget. MB is 1000 kB; MiB is 1024 KiB.")
+]
+Ram = Annotated[str, typer.Option("--ram", metavar="SIZE", help="RAM budget, over all regions.")]
+
+
+def keep_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is one of the inputs, under any name, or a folder."""
+    sources = [path for path in inputs if path and path.exists()]
+    for output in outputs:
+        if output and output.is_dir():
+            raise InputError(f"{output} is a folder; name a file to write")
+        if output and output.exists() and any(map(output.samefile, sources)):
+            raise InputError(f"{output} is also an input; name another file to write")

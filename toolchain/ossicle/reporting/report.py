@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
@@ -24,7 +25,7 @@ class Timing(Record):
     """The cost of one hop, or of one inference. Only the emulator counts instructions."""
 
     cycles_mean: NonNegativeFloat
-    cycles_p99: NonNegativeInt
+    cycles_p99: NonNegativeInt | None = None
     cycles_max: NonNegativeInt
     instructions_mean: NonNegativeFloat | None = None
 
@@ -67,7 +68,11 @@ class Symbol(Record):
     name: str
     size_bytes: NonNegativeInt
     memories: list[str]
-    """Where it takes room: "flash", "ram" or both, and the names of those regions."""
+    """Where it takes room: "flash", "ram" or both, and the name of its RAM region."""
+
+
+class Section(Symbol):
+    address: NonNegativeInt
 
 
 class Width(Record):
@@ -84,6 +89,19 @@ class Limit(Record):
     limit: float
     unit: Literal["bytes", "ms", "score"]
     passed: bool
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What an ELF shows without being run. Each field is also a report key."""
+
+    flash_bytes: int
+    ram_bytes: int
+    stack_reserved_bytes: int | None
+    regions: list[Region]
+    """Empty where the ELF is not linked for the board's memory map."""
+    sections: list[Section]
+    largest_symbols: list[Symbol]
 
 
 class Report(Record):
@@ -115,6 +133,7 @@ class Report(Record):
     fine_tuned: bool | None = None
     build_hash: str | None = None
     regions: list[Region] = []
+    sections: list[Section] = []
     layers: list[Layer] = []
     widths: dict[str, Width] = {}
     quantisation_snr_db: dict[str, float] = {}
@@ -127,6 +146,14 @@ class Report(Record):
 
     def milliseconds(self, cycles: float) -> float:
         return 1000 * cycles / self.clock_hz
+
+    @property
+    def worst_hop_ms(self) -> float | None:
+        """The longest hop; without a total, the sum of the stages' longest, which bounds it."""
+        worst = [timing.cycles_max for timing in self.stages.values()]
+        if not worst:
+            return None
+        return self.milliseconds(max(self.total.cycles_max, *worst) if self.total else sum(worst))
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(), indent=2)

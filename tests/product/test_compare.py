@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from ossicle.reporting.comparison import compare
+from ossicle.reporting.report import Timing
+
+
+@pytest.mark.parametrize(
+    ("flash_bytes", "arguments", "code"),
+    [
+        (1_050_000, [], 0),
+        (1_050_001, [], 1),
+        (500_000, ["--threshold", "0"], 0),
+        (1_020_000, ["--threshold", "1%"], 1),
+        (1_020_000, ["--threshold", "1%", "--threshold", "flash=2%"], 0),
+        (1_020_000, ["--threshold", "cycles=0"], 0),
+        (1_020_000, ["--threshold", "flesh=2"], 2),
+        (1_020_000, ["--threshold", "nan"], 2),
+    ],
+)
+def test_thresholds(ossicle, report, saved, flash_bytes, arguments, code):
+    assert (
+        ossicle("compare", saved(report), saved(report, "new.json", flash_bytes=flash_bytes), *arguments)[0]
+        == code
+    )
+
+
+def test_a_slower_worst_hop_fails_though_the_mean_holds(ossicle, report, saved):
+    slower = report.total.model_copy(update={"cycles_max": 1_200_000})
+    code, output, error = ossicle("compare", saved(report), saved(report, "new.json", total=slower), "--json")
+    failed = [
+        (change["name"], change["percent"])
+        for change in json.loads(output)["changes"]
+        if not change["passed"]
+    ]
+    assert (code, failed) == (1, [("total.cycles_max", 25.0)])
+    assert "total.cycles_max" in error
+
+
+def test_losing_bit_exactness_fails(report):
+    assert not compare(report, report.model_copy(update={"bit_exact": False})).passed
+
+
+def test_estimates_are_not_compared_with_a_board(ossicle, report, saved):
+    assert ossicle("compare", saved(report), saved(report, "new.json", measured_on="board"))[0] == 2
+
+
+def test_timing_summary():
+    timing = Timing.of(range(200, 0, -1), [3] * 200)
+    assert timing == Timing(cycles_mean=100.5, cycles_p99=198, cycles_max=200, instructions_mean=3)
