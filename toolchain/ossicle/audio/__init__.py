@@ -1,0 +1,1 @@
+"""Audio files, corpora, mixing and the sensor simulator."""

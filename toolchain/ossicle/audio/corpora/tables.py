@@ -1,0 +1,101 @@
+"""Delimited text as spreadsheets and editors save it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from ossicle.errors import InputError
+
+_ALIASES = {
+    "microphone": "mic",
+    "clean": "mic",
+    "clean_mic": "mic",
+    "acc": "body",
+    "sensor": "body",
+    "noisy_mic": "noisy",
+    "speaker_id": "speaker",
+    "transcript": "text",
+    "phonemized_text": "phonemes",
+    "snr_db": "snr",
+    "name": "id",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    cells: dict[str, str]
+
+    def get(self, column: str) -> str | None:
+        return self.cells.get(column) or None
+
+    def number(self, column: str) -> float | None:
+        cell = self.get(column)
+        if cell is None:
+            return None
+        try:
+            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").lower().removesuffix("db"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(f"{self.place}: {column} must be a number, not {cell!r}")
+        return value
+
+
+def read_table(path: Path, key_columns: Collection[str]) -> list[Row]:
+    """The rows below the first line that names one of `key_columns`, by lower-case column name."""
+    text = _read_text(path)
+    found = []
+    for delimiter in "\t,;|":
+        lines = _lines(path, text, delimiter)
+        for _, cells in lines:
+            header = [_column_name(cell) for cell in cells]
+            if set(header) & set(key_columns):
+                found.append((header, lines))
+                break
+    if not found:
+        raise InputError(f"{path}: no header row names a column {' or '.join(map(repr, key_columns))}")
+    header, lines = max(found, key=lambda candidate: len(candidate[0]))
+    for column in filter(None, header):
+        if header.count(column) > 1:
+            raise InputError(f"{path}: two columns both mean {column!r}")
+    rows = []
+    for place, cells in lines:
+        if any(cells[len(header) :]):
+            raise InputError(f"{place}: has {len(cells)} cells under {len(header)} columns; quote its text")
+        if [_column_name(cell) for cell in cells] != header:
+            rows.append(Row(place, dict(zip(header, cells + [""] * len(header), strict=False))))
+    return rows
+
+
+def _read_text(path: Path) -> str:
+    try:
+        text = charset_normalizer.from_path(
+            path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+        ).best()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
+    if text is None:
+        raise InputError(f"{path}: is not text; save it as CSV UTF-8")
+    return str(text)
+
+
+def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield f"{path}, line {reader.line_num}", stripped
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+
+
+def _column_name(cell: str) -> str:
+    name = re.sub(r"\W+", "_", cell.casefold()).strip("_")
+    return _ALIASES.get(name, name)
