@@ -1,0 +1,1 @@
+"""Boards: building firmware, flashing it, talking to it, and emulating it."""

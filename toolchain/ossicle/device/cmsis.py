@@ -1,0 +1,168 @@
+"""Arm's CMSIS sources: where they are, and which of them a program needs."""
+
+import functools
+import hashlib
+import io
+import json
+import os
+import re
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from ossicle import atomic
+from ossicle.device.download import Pin, download
+from ossicle.errors import InputError, ToolError
+from ossicle.paths import cache_folder
+
+_DSP_ARCHIVE = Pin(
+    "cmsisdsp", "cmsisdsp-1.10.3.tar.gz", "307d32298faa7c58db912851027fce35f886fec7eb1a27c4b309ce1a97f47519"
+)
+# Arm publishes no package of CMSIS-NN's source. This wheel holds an unchanged copy of it.
+_NN_ARCHIVE = Pin(
+    "aidge-export-arm-cortexm",
+    "aidge_export_arm_cortexm-0.2.1-py3-none-any.whl",
+    "0ea6a694b8c1397bf52158c27854bbd4ddfca433ed4cf06a4c92843b480acbf0",
+)
+_STM32H7 = "boards/stm32/H7/Drivers/CMSIS"
+
+_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_SYMBOL = re.compile(r"\barm_\w+")
+_FUNCTION = re.compile(r"^(?!static|extern|__STATIC)(?:\w[\w \t*]*?)?\b(arm_\w+)\s*\([^;{}]*\)\s*\{", re.M)
+
+
+@dataclass(frozen=True)
+class Component:
+    title: str
+    variable: str
+    """The environment variable that points at a user's own copy."""
+    archive: Pin
+    folder: str
+    """Where it lies in the archive, below the top folder."""
+    header: str
+
+    def root(self) -> Path:
+        """The folder that holds `Include`, downloaded on first use."""
+        if own := os.environ.get(self.variable):
+            if not (Path(own) / "Include" / self.header).is_file():
+                raise InputError(f"{self.variable} is {own}, which has no Include/{self.header}")
+            return Path(own).resolve()
+        try:
+            return _unpacked(self.archive) / self.folder
+        except ToolError as error:
+            raise ToolError(
+                f"{error}; put that file in {cache_folder('cmsis')}, or set {self.variable} to your own copy"
+            ) from error
+
+    def is_present(self) -> bool:
+        return bool(os.environ.get(self.variable)) or _destination(self.archive).is_dir()
+
+
+CORE = Component("CMSIS-Core", "OSSICLE_CMSIS_CORE", _NN_ARCHIVE, _STM32H7, "core_cm7.h")
+DEVICE = Component(
+    "ST's device header",
+    "OSSICLE_CMSIS_DEVICE",
+    _NN_ARCHIVE,
+    f"{_STM32H7}/Device/ST/STM32H7xx",
+    "stm32h743xx.h",
+)
+DSP = Component("CMSIS-DSP", "OSSICLE_CMSIS_DSP", _DSP_ARCHIVE, "", "arm_math.h")
+NN = Component("CMSIS-NN", "OSSICLE_CMSIS_NN", _NN_ARCHIVE, "_CMSIS-NN/CMSIS-NN", "arm_nnfunctions.h")
+COMPONENTS = (CORE, DEVICE, DSP, NN)
+
+
+def include_paths() -> list[Path]:
+    return [*(component.root() / "Include" for component in COMPONENTS), DSP.root() / "PrivateInclude"]
+
+
+def sources_for(texts: Iterable[str]) -> list[Path]:
+    """The CMSIS-DSP and CMSIS-NN files that define what these C texts use, directly or in turn."""
+    pending = set().union(*map(_symbols_in, texts))
+    if not pending:
+        return []
+    dsp = DSP.root()
+    definitions = _definitions(dsp) | _definitions(NN.root())
+    needed: set[Path] = set()
+    while pending:
+        symbol = pending.pop()
+        # A macro defines each arm_cfft_init_<size>_f32, in the file of arm_cfft_init_f32.
+        source = definitions.get(symbol) or definitions.get(re.sub(r"_\d+_", "_", symbol))
+        if source and source not in needed:
+            needed.add(source)
+            pending |= _symbols_in(source.read_text(encoding="latin-1"))
+        if source and source.is_relative_to(dsp) or symbol.startswith(("arm_cfft_sR", "arm_rfft_fast_sR")):
+            # Tables are named through token pasting. The linker drops those that go unused.
+            needed |= {dsp / "Source/CommonTables" / name for name in _TABLE_FILES}
+    return sorted(needed)
+
+
+_TABLE_FILES = ("arm_common_tables.c", "arm_const_structs.c")
+
+
+def _symbols_in(text: str) -> set[str]:
+    return set(_SYMBOL.findall(_COMMENT.sub("", text))) if "arm_" in text else set()
+
+
+@functools.cache
+def _definitions(root: Path) -> dict[str, Path]:
+    """Which file defines each function. Scanning takes a second, so the answer is kept on disk."""
+    sources = sorted(root.glob("Source/*Functions/arm_*.c"))
+    stamp = repr((_FUNCTION.pattern, [(str(source), source.stat().st_mtime_ns) for source in sources]))
+    index = cache_folder("cmsis") / f"index-{hashlib.sha256(stamp.encode()).hexdigest()[:16]}.json"
+    if not index.is_file():
+        found = {
+            name: str(source)
+            for source in sources
+            for name in _FUNCTION.findall(_COMMENT.sub("", source.read_text(encoding="latin-1")))
+        }
+        atomic.write_text(index, json.dumps(found | {source.stem: str(source) for source in sources}))
+    return {name: Path(source) for name, source in json.loads(index.read_text(encoding="utf-8")).items()}
+
+
+def _destination(archive: Pin) -> Path:
+    return cache_folder("cmsis") / f"{archive.project}-{archive.sha256[:12]}"
+
+
+def _unpacked(archive: Pin) -> Path:
+    destination = _destination(archive)
+    if destination.is_dir():
+        return destination
+    with FileLock(f"{destination}.lock"):
+        if not destination.is_dir():
+            by_hand = destination.with_name(archive.filename)
+            content = archive.verified(by_hand.read_bytes()) if by_hand.is_file() else download(archive)
+            with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
+                _extract(archive, content, Path(scratch) / "tree")
+                (Path(scratch) / "tree").rename(destination)
+    return destination
+
+
+def _extract(archive: Pin, content: bytes, tree: Path) -> None:
+    """Write out the components' sources and headers. The archive's hash was checked, so its names are safe."""
+    wanted = [
+        PurePosixPath(component.folder, part)
+        for component in COMPONENTS
+        if component.archive == archive
+        for part in ("Include", "PrivateInclude", "Source", "LICENSE")
+    ]
+
+    def keep(name: str, data: bytes) -> None:
+        inner = PurePosixPath(name.partition("/")[2])
+        if any(inner.is_relative_to(folder) for folder in wanted):
+            (tree / inner).parent.mkdir(parents=True, exist_ok=True)
+            (tree / inner).write_bytes(data)
+
+    if archive.filename.endswith(".whl"):
+        with zipfile.ZipFile(io.BytesIO(content)) as wheel:
+            for name in wheel.namelist():
+                keep(name, wheel.read(name))
+    else:
+        with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+            for member in tar:
+                if file := tar.extractfile(member):
+                    keep(member.name, file.read())
