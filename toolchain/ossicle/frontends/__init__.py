@@ -1,0 +1,1 @@
+"""Signal front ends: audio to network inputs, and network outputs back to audio."""
