@@ -95,7 +95,7 @@ def sources_for(texts: Iterable[str]) -> list[Path]:
         if source and source not in needed:
             needed.add(source)
             pending |= _symbols_in(source.read_text(encoding="latin-1"))
-        if source and source.is_relative_to(dsp) or symbol.startswith(("arm_cfft_sR", "arm_rfft_fast_sR")):
+        if (source and source.is_relative_to(dsp)) or symbol.startswith(("arm_cfft_sR", "arm_rfft_fast_sR")):
             # Tables are named through token pasting. The linker drops those that go unused.
             needed |= {dsp / "Source/CommonTables" / name for name in _TABLE_FILES}
     return sorted(needed)

@@ -1,0 +1,34 @@
+/* Answers the host's requests. Each may write to one buffer, act, and read from another. */
+#ifndef OSSICLE_SERVER_H
+#define OSSICLE_SERVER_H
+
+#include <stdint.h>
+
+#define SERVER_VERSION 1
+#define SERVER_CHUNK_BYTES 1024
+
+enum {
+    ACTION_OPEN = 1,
+    ACTION_DESCRIBE = 2,
+    ACTION_RESET = 4,
+    ACTION_ANALYSE = 8,
+    ACTION_INFER = 16,
+    ACTION_SYNTHESISE = 32,
+};
+
+typedef struct {
+    const void *readable;
+    void *writable; /* null for a read-only buffer */
+    uint32_t bytes; /* 0 for one that does not exist */
+} server_buffer;
+
+/* The application defines these two. */
+server_buffer application_buffer(unsigned number);
+void application_act(unsigned actions);
+
+_Noreturn void server_run(void);
+
+/* Answers the request in progress, and every later one, with this fault record. */
+_Noreturn void server_report_fault(const void *record, uint32_t bytes);
+
+#endif

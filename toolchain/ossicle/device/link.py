@@ -1,0 +1,172 @@
+"""The client for Ossicle's firmware. It works alike on a real board and on the emulated one."""
+
+import json
+import struct
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ossicle.device import image
+from ossicle.device.boards import Board
+from ossicle.device.protocol import Action, Session
+from ossicle.errors import InputError, ToolError
+
+STAGES = ("stft", "cues", "inference", "istft")
+
+_INFO_BUFFER, _MANIFEST_BUFFER, _SHAPE_BUFFER, _AUDIO_BUFFER, _RESULTS_BUFFER, _FIRST_TENSOR = range(6)
+_INFO = struct.Struct(f"<{image.BUILD_HASH_BYTES}s3I4I4I")
+_SHAPE = struct.Struct("<5I")
+_COST = struct.Struct("<2I")
+_COUNTER_TEST_TURNS = 10_000
+
+
+@dataclass(frozen=True)
+class Cost:
+    cycles: int
+    """Counted on a board; estimated on the emulator."""
+    instructions: int | None
+    """Exact, and known on the emulator only."""
+
+
+@dataclass(frozen=True)
+class Hop:
+    """The outcome of one hop or one inference. What was not asked for is empty."""
+
+    audio: NDArray[np.int16]
+    stages: dict[str, Cost]
+    layers: list[Cost]
+    inputs: list[bytes]
+    outputs: list[bytes]
+
+
+@dataclass(frozen=True)
+class Info:
+    build_hash: str
+    clock_hz: int
+    revision: str
+    external_clock: bool
+    emulated: bool
+    memory: dict[str, int]
+    """Bytes used in each memory, the reserved stack included."""
+    stack_bytes: int
+    """The deepest that the stack has been since the chip was reset."""
+    hop: int
+    """Samples a hop; 0 for a bare network."""
+    channels: int
+
+
+class Link:
+    def __init__(self, board: Board, session: Session) -> None:
+        self._board = board
+        self._session = session
+        self._hop, self._channels, self._layers, inputs, outputs = _SHAPE.unpack(
+            self._read(_SHAPE_BUFFER, _SHAPE.size)
+        )
+        shape = self._read(_SHAPE_BUFFER, _SHAPE.size + 4 * (inputs + outputs))
+        sizes = struct.unpack_from(f"<{inputs + outputs}I", shape, _SHAPE.size)
+        tensors = list(enumerate(sizes, _FIRST_TENSOR))
+        self._inputs, self._outputs = tensors[:inputs], tensors[inputs:]
+        self._layers_offset = len(STAGES) * _COST.size + 2 * (self._hop + self._hop % 2)
+        self._emulated = self.info().emulated
+
+    @property
+    def resends(self) -> int:
+        """How many requests had to be sent again."""
+        return self._session.resends
+
+    def info(self) -> Info:
+        """Describe the board as it is now, after testing its cycle counter."""
+        record = self._session.transact(Action.DESCRIBE, read=(_INFO_BUFFER, _INFO.size))
+        build_hash, clock_hz, revision, external, *memory, stack, _, cycles, instructions = _INFO.unpack(
+            record
+        )
+        # A turn takes one cycle when both of its instructions issue together, and three at worst.
+        if not 0.9 <= cycles / _COUNTER_TEST_TURNS <= 4:
+            raise ToolError(
+                f"the cycle counter failed its self-test: {cycles:,} cycles for {_COUNTER_TEST_TURNS:,} turns "
+                "of a loop; detach any debugger and power the board off and on"
+            )
+        names = {code: name for name, code in self._board.revisions.items()}
+        return Info(
+            build_hash=build_hash.hex(),
+            clock_hz=clock_hz,
+            revision=names.get(revision, f"0x{revision:04X}"),
+            external_clock=bool(external),
+            emulated=instructions > 0,
+            memory=dict(zip(image.REGIONS, memory, strict=True)),
+            stack_bytes=stack,
+            hop=self._hop,
+            channels=self._channels,
+        )
+
+    def manifest(self) -> dict[str, Any]:
+        """What the build stored in flash about its model."""
+        *_, length, _, _ = _INFO.unpack(self._read(_INFO_BUFFER, _INFO.size))
+        return dict(json.loads(zlib.decompress(self._read(_MANIFEST_BUFFER, length))))
+
+    def reset(self) -> None:
+        """Return the model to its state before any input."""
+        self._session.transact(Action.RESET)
+
+    def process(
+        self,
+        body: NDArray[np.int16],
+        mic: NDArray[np.int16] | None = None,
+        *,
+        capture: bool = False,
+        layers: bool = False,
+    ) -> Hop:
+        """Enhance one hop. `capture` also fetches the network's inputs and outputs, `layers` their costs."""
+        if not self._hop:
+            raise InputError("the board holds a bare network, which takes tensors and not audio")
+        channels = [channel for channel in (body, mic) if channel is not None][: self._channels]
+        if [(channel.shape, channel.dtype) for channel in channels] != [
+            ((self._hop,), np.int16)
+        ] * self._channels:
+            raise InputError(f"this firmware takes {self._channels} channel(s) of {self._hop} int16 samples")
+        audio = (_AUDIO_BUFFER, b"".join(channel.tobytes() for channel in channels))
+        results = self._results(layers)
+        if not capture:
+            everything = Action.ANALYSE | Action.INFER | Action.SYNTHESISE
+            return self._outcome(self._session.transact(everything, audio, results), [], [])
+        self._session.transact(Action.ANALYSE, audio)
+        inputs = [self._read(*tensor) for tensor in self._inputs]
+        outputs = self._run_network()
+        return self._outcome(self._session.transact(Action.SYNTHESISE, read=results), inputs, outputs)
+
+    def infer(self, tensors: Sequence[NDArray[Any]]) -> Hop:
+        """Run the network alone, on quantised tensors."""
+        inputs = [tensor.tobytes() for tensor in tensors]
+        given, wanted = [len(data) for data in inputs], [size for _, size in self._inputs]
+        if given != wanted:
+            raise InputError(f"the network takes inputs of {wanted} bytes, not {given}")
+        for (number, _), data in zip(self._inputs, inputs, strict=True):
+            self._session.transact(Action.NONE, (number, data))
+        outputs = self._run_network()
+        hop = self._outcome(self._read(*self._results(layers=True)), inputs, outputs)
+        return Hop(hop.audio[:0], {"inference": hop.stages["inference"]}, hop.layers, inputs, outputs)
+
+    def _run_network(self) -> list[bytes]:
+        first = self._session.transact(Action.INFER, read=self._outputs[0])
+        return [first, *(self._read(*tensor) for tensor in self._outputs[1:])]
+
+    def _read(self, number: int, length: int) -> bytes:
+        return self._session.transact(Action.NONE, read=(number, length))
+
+    def _results(self, layers: bool) -> tuple[int, int]:
+        return _RESULTS_BUFFER, self._layers_offset + (self._layers * _COST.size if layers else 0)
+
+    def _outcome(self, results: bytes, inputs: list[bytes], outputs: list[bytes]) -> Hop:
+        audio_offset = len(STAGES) * _COST.size
+        costs = [
+            Cost(cycles, instructions if self._emulated else None)
+            for cycles, instructions in _COST.iter_unpack(
+                results[:audio_offset] + results[self._layers_offset :]
+            )
+        ]
+        audio = np.frombuffer(results, np.int16, self._hop, audio_offset)
+        return Hop(audio, dict(zip(STAGES, costs, strict=False)), costs[len(STAGES) :], inputs, outputs)
