@@ -1,0 +1,190 @@
+"""Runs a firmware in a thread, behind a pseudo-terminal that stands for the board's serial port."""
+
+import array
+import fcntl
+import functools
+import os
+import threading
+import tty
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import unicorn
+from serial import serialposix
+
+from ossicle.device.emulator import native
+from ossicle.device.emulator.blocks import BlockTable
+from ossicle.device.emulator.chip import Chip, Revision
+from ossicle.device.emulator.core import Core
+from ossicle.device.emulator.registers import RuleBroken
+from ossicle.errors import ToolError
+
+_NEVER = 0xFFFFFFFF
+_FAULTS = {
+    native.Fault.FPU_DISABLED: "runs before CPACR enables the FPU",
+    native.Fault.UNALIGNED: "has an address that is not a multiple of 4",
+    native.Fault.MEMORY_NOT_READY: "uses D2 SRAM without its clock, or revision Y's AXI SRAM without its fix",
+}
+
+
+class FunctionProfile(NamedTuple):
+    name: str
+    instructions: int
+    cycles: int  # estimated, stalls included
+    stall_cycles: int
+
+
+class EmulatedBoard:
+    """A NUCLEO-H753ZI with `elf` in its flash, powered for as long as the `with` block lasts.
+
+    A firmware that breaks one of the chip's rules closes the port, and leaving the block raises the cause.
+    """
+
+    def __init__(self, elf: Path, *, revision: Revision = "V", external_clock: bool = True) -> None:
+        self._core = Core(elf)
+        self._hook = native.load_hook()
+        self._table = BlockTable(self._core.read)
+        self._shared = native.Shared()
+        self._new_chip = functools.partial(Chip, self._shared, revision, external_clock)
+        self._chip = self._new_chip(self._core.ram_written)
+        self._failure: Exception | None = None
+        self._powered = True
+        self._interrupted = threading.Event()
+        self._reset_pressed, self._reset_done = threading.Event(), threading.Event()
+        callbacks: dict[str, Callable[..., int | None]] = {
+            "describe_block": self._table.describe_block,
+            "time_block": self._table.time_block,
+            "read_register": lambda *access: self._chip.read_register(*access),
+            "write_register": lambda *access: self._chip.write_register(*access),
+            "check_line": lambda receiving: self._chip.check_line(bool(receiving), self._host_baud()),
+            "report_fault": self._report_fault,
+        }
+        for name, callback in callbacks.items():
+            setattr(self._shared, name, native.CALLBACKS[name](functools.partial(self._guarded, callback)))
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            board_end, self._host_end = os.openpty()
+            self._board_end = stack.enter_context(open(board_end, "rb", buffering=0))
+            self._woken, self._waker = os.pipe()
+            for descriptor in (self._host_end, self._woken, self._waker):
+                stack.callback(os.close, descriptor)
+            tty.setraw(self._host_end)
+            os.set_blocking(board_end, False)
+            os.set_blocking(self._woken, False)
+            self.port = os.ttyname(self._host_end)
+            self._machine = self._hook.machine_open(
+                self._core.engine._uch, self._shared, board_end, self._woken
+            )
+            if not self._machine:
+                raise ToolError("the emulated board could not attach to Unicorn")
+            stack.callback(self._hook.machine_close, self._machine)
+            thread = threading.Thread(target=self._live, name="emulated board", daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            self._resources = stack.pop_all()
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._powered = False
+        self._interrupt()
+        self._resources.close()
+        if self._failure and (error is None or isinstance(error, Exception)):
+            raise self._failure
+
+    @property
+    def cycles(self) -> int:
+        """Estimated cycles since power-on. They stand still while the firmware waits for the host."""
+        return int(self._shared.cycles)
+
+    @property
+    def overruns(self) -> int:
+        """Bytes lost because the receive FIFO was full."""
+        return int(self._shared.overruns)
+
+    def reset(self) -> None:
+        """Press the reset button. RAM keeps its contents."""
+        self._reset_done.clear()
+        self._reset_pressed.set()
+        self._interrupt()
+        while not self._failure and not self._reset_done.wait(0.1):
+            pass
+
+    def profile(self) -> list[FunctionProfile]:
+        """What each function has cost since power-on, the dearest first."""
+        instructions: Counter[str] = Counter()
+        cycles: Counter[str] = Counter()
+        stalls: Counter[str] = Counter()
+        for (address, _), block in list(self._table.blocks.items()):
+            name = self._core.function_at(address)
+            instructions[name] += block.native.runs * len(block.code)
+            cycles[name] += block.native.cycles
+            stalls[name] += block.native.stalls
+        return [
+            FunctionProfile(name, instructions[name], total, stalls[name])
+            for name, total in cycles.most_common()
+        ]
+
+    def _interrupt(self) -> None:
+        self._shared.stop = 1
+        self._interrupted.set()
+        os.write(self._waker, b"!")
+
+    def _guarded(self, callback: Callable[..., int | None], *arguments: int) -> int:
+        """An exception cannot cross C, so it stops the core and waits for the end of the `with` block."""
+        try:
+            return callback(*arguments) or 0
+        except Exception as error:
+            self._fail(error)
+            return 0
+
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, RuleBroken):
+            function = self._core.function_at(self._core.place)
+            error = RuleBroken(f"the emulated board stopped in {function}: {error}")
+        self._failure = self._failure or error
+        self._shared.stop = 1
+
+    def _report_fault(self, fault: int, address: int, size: int, index: int) -> None:
+        place, instruction = self._table.blocks[address, size].code[index]
+        raise RuleBroken(f"`{instruction.text}` at {place:#010x} {_FAULTS[native.Fault(fault)]}")
+
+    def _host_baud(self) -> int:
+        settings = array.array("I", [0] * 16)
+        fcntl.ioctl(self._host_end, serialposix.TCGETS2, settings)
+        return settings[10]
+
+    def _live(self) -> None:
+        try:
+            while self._powered and not self._failure:
+                self._run_until_reset()
+                self._chip = self._new_chip(lambda: False)
+        except Exception as error:
+            self._fail(error)
+        if self._failure:
+            self._board_end.close()
+
+    def _run_until_reset(self) -> None:
+        shared = self._shared
+        self._hook.machine_reset(self._machine)
+        start = self._core.reset()
+        with suppress(BlockingIOError):
+            os.read(self._woken, 4096)
+        self._interrupted.clear()
+        shared.stop = 0
+        if self._reset_pressed.is_set():
+            self._reset_pressed.clear()
+            self._reset_done.set()
+        while self._powered:
+            try:
+                self._core.engine.emu_start(start, _NEVER)
+                break
+            except unicorn.UcError as error:
+                start = self._core.enter_hard_fault(error, self._chip.registers)
+        if self._powered and not shared.stop:
+            # An endless loop or WFI, and no interrupt will come.
+            self._hook.usart_drain(self._machine)
+            self._interrupted.wait()

@@ -1,0 +1,134 @@
+"""The Cortex-M7 and its memories in Unicorn, with a firmware in flash."""
+
+import bisect
+import struct
+from pathlib import Path
+
+import unicorn
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+from unicorn import arm_const as arm
+
+from ossicle.device.emulator.registers import RegisterFile, RuleBroken
+from ossicle.errors import InputError
+
+_KIB = 1024
+_FLASH, _FLASH_BYTES = 0x08000000, 2048 * _KIB
+_IDENTITY = 0x1FF1E800  # The unique ID, and the flash size in KiB at +0x80.
+_ITCM = 0x00000000
+_RAM = {
+    _ITCM: 64 * _KIB,
+    0x20000000: 128 * _KIB,
+    0x24000000: 512 * _KIB,
+    0x30000000: 288 * _KIB,
+    0x38000000: 64 * _KIB,
+}
+_GARBAGE = b"\x6b\xc3\x1d\x7e"
+
+_FRAME = [getattr(arm, f"UC_ARM_REG_{name}") for name in ("R0", "R1", "R2", "R3", "R12", "LR", "PC", "XPSR")]
+_HARD_FAULT = 3
+_FETCH_ERROR, _PRECISE_BUS_ERROR, _STACKING_ERROR = 1 << 8, 1 << 9 | 1 << 15, 1 << 12
+_UNDEFINED, _INVALID_STATE = 1 << 16, 1 << 17
+
+
+class Core:
+    def __init__(self, elf: Path) -> None:
+        self.engine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, arm.UC_CPU_ARM_CORTEX_M7)
+        self.engine.mem_map(_FLASH, _FLASH_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self.engine.mem_map(_IDENTITY, _KIB, unicorn.UC_PROT_READ)
+        self.engine.mem_write(_IDENTITY, b"EMULATED H7.".ljust(0x80, b"\0") + struct.pack("<I", 2048))
+        for start, size in _RAM.items():
+            # Stores to executable memory are slow, as Unicorn watches them for changed code.
+            executable = unicorn.UC_PROT_EXEC if start == _ITCM else 0
+            self.engine.mem_map(start, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE | executable)
+            self.engine.mem_write(start, _GARBAGE * (size // 4))
+        try:
+            with elf.open("rb") as stream:
+                image = ELFFile(stream)
+                self._program(image, elf)
+                self._functions = _functions(image)
+        except ELFError as error:
+            raise InputError(f"{elf} is not an ELF file: {error}") from None
+        self._at_reset = self.engine.context_save()
+        self._bad_address = 0
+        self._in_handler = False
+        self.engine.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._note_bad_address)
+
+    def _program(self, image: ELFFile, elf: Path) -> None:
+        for segment in image.iter_segments("PT_LOAD"):
+            start, data = segment["p_paddr"], segment.data()
+            if data and not _FLASH <= start <= _FLASH + _FLASH_BYTES - len(data):
+                raise InputError(f"{elf} has contents at {start:#010x}, outside the STM32H753's flash")
+            if data:
+                self.engine.mem_write(start, data)
+
+    def _note_bad_address(self, _engine: object, _kind: int, address: int, *_: object) -> bool:
+        self._bad_address = address
+        return False
+
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self.engine.mem_read(address, size))
+
+    def ram_written(self) -> bool:
+        return any(self.read(start, size) != _GARBAGE * (size // 4) for start, size in _RAM.items())
+
+    def function_at(self, address: int) -> str:
+        index = bisect.bisect_right(self._functions, address, key=lambda function: function[0]) - 1
+        return self._functions[index][1] if index >= 0 else f"{address:#010x}"
+
+    @property
+    def place(self) -> int:
+        return int(self.engine.reg_read(arm.UC_ARM_REG_PC))
+
+    def reset(self) -> int:
+        """Returns where to start."""
+        self.engine.context_restore(self._at_reset)
+        self._in_handler = False
+        stack, start = struct.unpack("<2I", self.read(_FLASH, 8))
+        if not start & 1:
+            raise RuleBroken("flash does not begin with a vector table")
+        self.engine.reg_write(arm.UC_ARM_REG_SP, stack)
+        return int(start)
+
+    def enter_hard_fault(self, error: unicorn.UcError, registers: RegisterFile) -> int:
+        """Stack a frame as the core would, and return the handler's address."""
+        engine = self.engine
+        frame = [engine.reg_read(register) for register in _FRAME]
+        if error.errno in (
+            unicorn.UC_ERR_FETCH_UNMAPPED,
+            unicorn.UC_ERR_FETCH_PROT,
+            unicorn.UC_ERR_EXCEPTION,
+        ):
+            status = _FETCH_ERROR
+        elif error.errno == unicorn.UC_ERR_INSN_INVALID:
+            status = _UNDEFINED if frame[-1] >> 24 & 1 else _INVALID_STATE
+        else:
+            status, registers["SCB_BFAR"] = _PRECISE_BUS_ERROR, self._bad_address
+        registers["SCB_CFSR"] |= status
+        registers["SCB_HFSR"] |= 1 << 30
+        registers.set_field("SCB_ICSR", 0, _HARD_FAULT, 9)
+        if self._in_handler:
+            raise RuleBroken("the core locks up: a fault inside the hard fault handler")
+        self._in_handler = True
+        before = engine.reg_read(arm.UC_ARM_REG_SP)
+        stack = (before - 32) & 0xFFFFFFF8
+        frame[-1] |= (before & 4) << 7
+        if any(start <= stack <= start + size - 32 for start, size in _RAM.items()):
+            engine.mem_write(stack, struct.pack("<8I", *frame))
+        else:
+            registers["SCB_CFSR"] |= _STACKING_ERROR
+        engine.reg_write(arm.UC_ARM_REG_XPSR, 1 << 24 | _HARD_FAULT)
+        engine.reg_write(arm.UC_ARM_REG_SP, stack)
+        engine.reg_write(arm.UC_ARM_REG_LR, 0xFFFFFFF9)
+        return int.from_bytes(self.read(registers["SCB_VTOR"] + 4 * _HARD_FAULT, 4), "little")
+
+
+def _functions(image: ELFFile) -> list[tuple[int, str]]:
+    table = image.get_section_by_name(".symtab")
+    symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
+    return sorted(
+        (symbol["st_value"] & ~1, symbol.name)
+        for symbol in symbols
+        if symbol["st_info"]["type"] == "STT_FUNC"
+    )

@@ -1,0 +1,170 @@
+/* Counts each block's instructions and cycles as it is entered. */
+#include "hook.h"
+
+#define PREDICTOR_ENTRIES 64u
+#define LATE_TARGET_CYCLES 3u /* an unconditional branch found by the decoder, not the predictor */
+#define SERVICE_CYCLES 200000u
+
+static block *find_block(machine *self, uint32_t address, uint32_t size) {
+    block **bucket = &self->buckets[(address >> 1) % BLOCK_BUCKETS];
+    for (block *known = *bucket; known; known = known->next) {
+        if (known->address == address && known->size == size) {
+            return known;
+        }
+    }
+    block *fresh = self->shared->describe_block(address, size);
+    if (fresh) {
+        fresh->next = *bucket;
+        *bucket = fresh;
+    }
+    return fresh;
+}
+
+static const timing *find_timing(machine *self, block *code, uint32_t entry, uint32_t banks) {
+    for (const timing *known = code->timings; known; known = known->next) {
+        if (known->entry == entry && known->banks == banks) {
+            return known;
+        }
+    }
+    timing *fresh = self->shared->time_block(code->address, code->size, entry, banks);
+    if (fresh) {
+        fresh->next = code->timings;
+        code->timings = fresh;
+    }
+    return fresh;
+}
+
+/* A first-in, first-out table of taken branches, each with its last target and a two-bit counter. */
+static uint32_t branch_penalty(machine *self, block *from, bool taken, uint32_t target) {
+    if (!from->predicted_since || self->predictions_made - from->predicted_since >= PREDICTOR_ENTRIES) {
+        if (!taken) {
+            return 0;
+        }
+        from->predicted_since = ++self->predictions_made;
+        from->predicted_target = target;
+        from->confidence = 2;
+        return from->branch == DIRECT ? LATE_TARGET_CYCLES : from->mispredict_cost;
+    }
+    const bool right = taken ? from->confidence >= 2 && from->predicted_target == target : from->confidence < 2;
+    if (taken) {
+        from->predicted_target = target;
+        from->confidence += from->confidence < 3;
+    } else {
+        from->confidence -= from->confidence > 0;
+    }
+    return right ? 0 : from->mispredict_cost;
+}
+
+/* Settles the last block's branch and returns the state of the pipeline; 0 is an empty one. */
+static uint32_t leave_block(machine *self, uint32_t next_address) {
+    block *last = self->current;
+    if (!last) {
+        return 0;
+    }
+    const bool jumped = next_address != last->address + last->size;
+    const bool taken = jumped || last->branch == DIRECT;
+    const uint32_t penalty = last->branch ? branch_penalty(self, last, taken, next_address) : 0;
+    last->cycles += penalty;
+    self->shared->cycles += penalty;
+    return penalty ? 0 : self->current_timing->exit[taken];
+}
+
+static uint32_t peek(const machine *self, uint32_t address, uint32_t size) {
+    uint32_t data = 0;
+    if (address < 0x40000000u) { /* Reading a peripheral would disturb it. */
+        uc_mem_read(self->engine, address, &data, size);
+    }
+    return data;
+}
+
+static uint32_t evaluate(const machine *self, const step *todo) {
+    const uint32_t left = self->results[todo->left.step] + todo->left.offset;
+    const uint32_t right = self->results[todo->right.step] + todo->right.offset;
+    uint32_t content;
+    switch (todo->operation) {
+    case REGISTER:
+        uc_reg_read(self->engine, (int)left, &content);
+        return content;
+    case LOAD_WORD:
+        return peek(self, left, 4);
+    case LOAD_HALF:
+        return peek(self, left, 2);
+    case LOAD_BYTE:
+        return peek(self, left, 1);
+    case ADD:
+        return left + right;
+    case SUB:
+        return left - right;
+    case MUL:
+        return left * right;
+    case AND:
+        return left & right;
+    case LSL:
+        return left << (right & 31);
+    case LSR:
+        return left >> (right & 31);
+    default:
+        return (uint32_t)((int32_t)left >> (right & 31));
+    }
+}
+
+static bool fail(machine *self, enum fault fault, const block *code, uint32_t instruction) {
+    self->shared->report_fault(fault, code->address, code->size, instruction);
+    return false;
+}
+
+static bool charge_block(machine *self, block *code) {
+    shared *board = self->shared;
+    if (code->first_float >= 0 && !board->fpu_enabled) {
+        return fail(self, FPU_DISABLED, code, (uint32_t)code->first_float);
+    }
+    const uint32_t entry = leave_block(self, code->address);
+    for (uint32_t index = 0; index < code->step_count; index++) {
+        self->results[index + 1] = evaluate(self, &code->steps[index]);
+    }
+    uint32_t stalls = code->address >> 24 ? fetch_code(self, code) : 0;
+    uint32_t unaligned = 0, banks = 0;
+    for (uint32_t index = 0; index < code->group_count; index++) {
+        const access_group *group = &code->groups[index];
+        const uint32_t base = self->results[group->step];
+        const uint32_t kind = board->regions[(base + group->accesses[0].offset) >> 24].kind;
+        if (group->unaligned_fault[base & 3] >= 0) {
+            return fail(self, UNALIGNED, code, (uint32_t)group->unaligned_fault[base & 3]);
+        }
+        if (kind == NOT_READY && !group->accesses[0].scatter) {
+            return fail(self, MEMORY_NOT_READY, code, group->accesses[0].instruction);
+        }
+        if (kind == CACHED) {
+            stalls += touch_data(self, group, base, board->cycles + stalls);
+        }
+        unaligned += group->unaligned_cost[base & 3];
+        banks |= base & 4 ? group->picks_bank : 0;
+    }
+    self->current_timing = find_timing(self, code, entry, banks);
+    if (!self->current_timing) {
+        return false;
+    }
+    const uint32_t cycles = self->current_timing->cycles + unaligned + stalls;
+    code->runs++;
+    code->cycles += cycles;
+    code->stalls += stalls;
+    board->cycles += cycles;
+    board->instructions += code->instruction_count;
+    self->current = code;
+    self->counter_reads = 0;
+    return true;
+}
+
+void enter_block(uc_engine *engine, uint64_t address, uint32_t size, void *context) {
+    machine *self = context;
+    if (self->shared->cycles >= self->next_service) {
+        self->next_service = self->shared->cycles + SERVICE_CYCLES;
+        usart_service(self);
+    }
+    const bool stop = __atomic_load_n(&self->shared->stop, __ATOMIC_RELAXED);
+    block *code = stop ? NULL : find_block(self, (uint32_t)address, size);
+    if (!code || code->branch == ENDLESS || !charge_block(self, code)) {
+        self->current = NULL;
+        uc_emu_stop(engine);
+    }
+}

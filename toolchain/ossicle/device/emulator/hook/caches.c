@@ -1,0 +1,83 @@
+/* The two 16 KiB caches and the bus behind them. Both replace a way at random. */
+#include "hook.h"
+
+#define CODE_WAYS 2u
+#define DATA_WAYS 4u
+#define FILLS_IN_FLIGHT 2u
+
+static uint32_t next_random(uint32_t *state) {
+    *state = *state * 1664525u + 1013904223u;
+    return *state >> 16;
+}
+
+static uint32_t wait_until(uint64_t then, uint64_t now) { return then > now ? (uint32_t)(then - now) : 0; }
+
+/* Returns when the first word arrives. */
+static uint64_t use_bus(machine *self, const region *source, uint64_t now) {
+    const uint64_t start = now + wait_until(self->memory.bus_free, now);
+    self->memory.bus_free = start + source->occupancy;
+    return start + source->latency;
+}
+
+/* Returns the slot that holds the line, after starting to fill it if it was absent. */
+static inline uint32_t find_line(machine *self, cache *store, uint32_t ways, uint32_t line, uint64_t now) {
+    const uint32_t first = line * ways % CACHE_LINES;
+    for (uint32_t slot = first; slot < first + ways; slot++) {
+        if (store->tags[slot] == line) {
+            return slot;
+        }
+    }
+    const region *regions = self->shared->regions;
+    const uint32_t slot = first + next_random(&store->random) % ways;
+    store->ready[slot] = use_bus(self, &regions[line * LINE_BYTES >> 24], now);
+    if (store->dirty[slot]) {
+        use_bus(self, &regions[store->tags[slot] * LINE_BYTES >> 24], now);
+    }
+    store->tags[slot] = line;
+    store->dirty[slot] = false;
+    return slot;
+}
+
+uint32_t fetch_code(machine *self, const block *code) {
+    cache *store = &self->memory.code;
+    const uint32_t last = (code->address + code->size - 1) / LINE_BYTES;
+    uint64_t now = self->shared->cycles;
+    for (uint32_t line = code->address / LINE_BYTES; line <= last; line++) {
+        const uint64_t ready = self->shared->code_cache_enabled
+                                   ? store->ready[find_line(self, store, CODE_WAYS, line, now)]
+                                   : use_bus(self, &self->shared->regions[code->address >> 24], now);
+        now += wait_until(ready, now);
+    }
+    return (uint32_t)(now - self->shared->cycles);
+}
+
+static uint32_t touch_line(machine *self, uint32_t line, uint32_t kind, uint64_t now) {
+    const region *source = &self->shared->regions[line * LINE_BYTES >> 24];
+    cache *store = &self->memory.data;
+    if (!self->shared->data_cache_enabled) {
+        return kind == READ ? wait_until(use_bus(self, source, now), now) : 0;
+    }
+    const uint32_t slot = find_line(self, store, DATA_WAYS, line, now);
+    if (kind == READ) {
+        return wait_until(store->ready[slot], now);
+    }
+    /* Stores and preloads go on without their line, until the fill buffers run out. */
+    store->dirty[slot] |= kind == WRITE;
+    return wait_until(self->memory.bus_free, now + FILLS_IN_FLIGHT * source->occupancy);
+}
+
+uint32_t touch_data(machine *self, const access_group *group, uint32_t base, uint64_t now) {
+    uint32_t stalls = 0;
+    for (uint32_t index = 0; index < group->access_count; index++) {
+        const memory_access *access = &group->accesses[index];
+        uint32_t address = base + access->offset;
+        if (access->scatter) {
+            address += next_random(&self->memory.random) % access->scatter / access->size * access->size;
+        }
+        const uint32_t last = (address + access->size - 1) / LINE_BYTES;
+        for (uint32_t line = address / LINE_BYTES; line <= last; line++) {
+            stalls += touch_line(self, line, access->kind, now + stalls + access->instruction / 2);
+        }
+    }
+    return stalls;
+}

@@ -1,0 +1,149 @@
+/* The emulated board's hot path. Python decodes and times each block of code once; this code
+ * replays those answers, and adds what depends on the run: branches, caches and the serial port.
+ * native.py mirrors every structure down to `shared`. */
+#ifndef OSSICLE_HOOK_H
+#define OSSICLE_HOOK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <unicorn/unicorn.h>
+
+enum operation { REGISTER, LOAD_WORD, LOAD_HALF, LOAD_BYTE, ADD, SUB, MUL, AND, LSL, LSR, ASR };
+enum access_kind { READ, WRITE, PRELOAD };
+enum branch_kind { NO_BRANCH, DIRECT, CONDITIONAL, INDIRECT, ENDLESS };
+enum region_kind { TIGHTLY_COUPLED, CACHED, NOT_READY };
+enum fault { FPU_DISABLED, UNALIGNED, MEMORY_NOT_READY };
+
+/* An earlier step's result plus a constant. Result 0 is zero. */
+typedef struct {
+    uint32_t step, offset;
+} value;
+
+/* One step in working out a block's addresses from the registers at its entry. */
+typedef struct {
+    uint32_t operation;
+    value left, right;
+} step;
+
+typedef struct {
+    uint32_t offset, size, kind;
+    uint32_t scatter;     /* bytes over which an index that is not known may fall */
+    uint32_t instruction; /* its place in the block */
+} memory_access;
+
+/* The accesses that share a base address. */
+typedef struct {
+    uint32_t step;
+    uint32_t access_count;
+    const memory_access *accesses;
+    uint32_t picks_bank;       /* bit 2 of the base decides whether two loads pair */
+    uint32_t unaligned_cost[4]; /* by the base's two low bits */
+    int32_t unaligned_fault[4]; /* the instruction that faults, or -1 */
+} access_group;
+
+/* A block's cost from one pipeline state, and the states that it leaves. */
+typedef struct timing {
+    uint32_t entry, banks, cycles;
+    uint32_t exit[2]; /* by whether the branch is taken */
+    struct timing *next;
+} timing;
+
+typedef struct block {
+    uint32_t address, size, instruction_count;
+    uint32_t step_count, group_count;
+    const step *steps;
+    const access_group *groups;
+    int32_t first_float;
+    uint32_t branch, mispredict_cost;
+    uint64_t runs, cycles, stalls;
+    uint64_t predicted_since;
+    uint32_t predicted_target, confidence;
+    timing *timings;
+    struct block *next;
+} block;
+
+typedef struct {
+    uint32_t kind;
+    uint32_t latency;   /* core cycles until the first word of a line arrives */
+    uint32_t occupancy; /* core cycles for which a line holds the bus */
+} region;
+
+/* What Python reads and sets. */
+typedef struct {
+    uint64_t cycles, instructions, overruns;
+    uint32_t stop;
+    uint32_t fpu_enabled, code_cache_enabled, data_cache_enabled;
+    uint32_t counter_running, counter_offset;
+    uint32_t receiver_enabled, transmitter_enabled, fifo_depth, cycles_per_byte;
+    uint32_t line_checked[2]; /* by whether it is the receiving line */
+    region regions[256];      /* by an address's top byte */
+    block *(*describe_block)(uint32_t address, uint32_t size);
+    timing *(*time_block)(uint32_t address, uint32_t size, uint32_t entry, uint32_t banks);
+    uint32_t (*read_register)(uint32_t address, uint32_t size);
+    void (*write_register)(uint32_t address, uint32_t size, uint32_t data);
+    void (*check_line)(uint32_t receiving);
+    void (*report_fault)(uint32_t fault, uint32_t address, uint32_t size, uint32_t instruction);
+} shared;
+
+#define LINE_BYTES 32u
+#define CACHE_LINES 512u
+
+typedef struct {
+    uint32_t tags[CACHE_LINES];
+    uint64_t ready[CACHE_LINES];
+    bool dirty[CACHE_LINES];
+    uint32_t random;
+} cache;
+
+typedef struct {
+    cache code, data;
+    uint64_t bus_free;
+    uint32_t random;
+} memory_system;
+
+#define WIRE_BYTES 4096u
+#define FIFO_BYTES 16u
+
+typedef struct {
+    uint8_t incoming[WIRE_BYTES], fifo[FIFO_BYTES], outgoing[WIRE_BYTES];
+    uint32_t incoming_next, incoming_count, fifo_first, fifo_count, outgoing_count;
+    uint64_t next_arrival, all_sent, last_poll;
+    uint32_t fruitless_polls;
+    bool overrun;
+} usart;
+
+#define BLOCK_BUCKETS 65536u
+#define MAX_STEPS 2048u
+
+typedef struct {
+    shared *shared;
+    uc_engine *engine;
+    int port, wake;
+    block *current;
+    const timing *current_timing;
+    uint32_t counter_reads; /* by the current block, so far */
+    uint64_t predictions_made, next_service;
+    uint32_t results[MAX_STEPS];
+    memory_system memory;
+    usart usart;
+    block *buckets[BLOCK_BUCKETS];
+} machine;
+
+/* Each returns the cycles for which the core stalls. */
+uint32_t fetch_code(machine *self, const block *code);
+uint32_t touch_data(machine *self, const access_group *group, uint32_t base, uint64_t now);
+
+uint32_t usart_status(machine *self);
+uint32_t usart_receive(machine *self);
+void usart_transmit(machine *self, uint8_t byte);
+void usart_clear(machine *self, uint32_t flags);
+void usart_service(machine *self);
+void usart_drain(machine *self);
+
+void enter_block(uc_engine *engine, uint64_t address, uint32_t size, void *context);
+
+machine *machine_open(uc_engine *engine, shared *settings, int port, int wake);
+void machine_reset(machine *self);
+void machine_close(machine *self);
+
+#endif
