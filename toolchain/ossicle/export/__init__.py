@@ -1,0 +1,1 @@
+"""One-hop ONNX and int8 TFLite files."""
