@@ -9,7 +9,7 @@ import numpy as np
 
 from ossicle.compiler.arithmetic import Rounding
 from ossicle.compiler.kernel import Kernel
-from ossicle.compiler.tensor import Array, Quantisation, Range, Tensor
+from ossicle.compiler.tensor import Array, Quantisation, Tensor
 
 State: TypeAlias = dict[str, Array]
 """What one node keeps between calls. It is empty after a reset."""
@@ -28,8 +28,8 @@ class Operator(ABC):
     name: str
     inputs: list[Tensor]
     output: Tensor
-    inner_ranges: dict[str, Range] = field(default_factory=dict)
-    """Calibrated ranges of what `run_float` showed its observer."""
+    inner_peaks: dict[str, Array] = field(default_factory=dict)
+    """By label, the calibrated peak of what `run_float` showed its observer, for each last-axis element."""
 
     only_int16: ClassVar[bool] = False
     """In an int8 network the quantiser converts this node's inputs to int16, and gives it an int16 output."""
@@ -39,6 +39,11 @@ class Operator(ABC):
     @property
     def kind(self) -> str:
         return type(self).__name__
+
+    @property
+    def state_owner(self) -> "Operator":
+        """The node whose state this one uses. One that writes another's state is needed whenever that is."""
+        return self
 
     @property
     def macs(self) -> int:

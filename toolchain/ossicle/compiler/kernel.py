@@ -13,8 +13,6 @@ from ossicle.paths import FIRMWARE
 
 ALIGNMENT = 8
 """Constants, state, scratch and tensors start on a multiple of this many bytes."""
-VIEW_ALIGNMENT = 4
-"""A tensor that is a view into another is only sure to start on a multiple of this."""
 READ_SLACK = 16
 """A kernel may load, and ignore, this many bytes past a tensor or its scratch."""
 
@@ -29,7 +27,10 @@ def c_type(dtype: DTypeLike) -> str:
 
 @dataclass(eq=False)
 class Buffer:
-    """Writable memory: scratch for one call, or state that lasts until a reset."""
+    """Writable memory: scratch for one call, or state that lasts until a reset.
+
+    Kernels that list the very same object as state share it.
+    """
 
     name: str
     dtype: DTypeLike
@@ -105,6 +106,11 @@ class Kernel:
     when the memory plan cannot leave it there."""
 
 
+def _plus(term: int) -> str:
+    """C that adds a constant: " + 3", " - 3", or nothing for zero."""
+    return f" {'-' if term < 0 else '+'} {abs(term)}" if term else ""
+
+
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -115,7 +121,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters["c_type"] = c_type
+    environment.filters.update(c_type=c_type, plus=_plus)
     return environment
 
 

@@ -31,23 +31,32 @@ class Quantisation:
     zero_point: int = 0
     spare_bits: int = 0
     """Top bits that the producer leaves unused, so that a reader's accumulator cannot overflow."""
+    signed: bool = True
+    """Only the inputs and outputs of some imported models are unsigned."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(f"int{self.bits}")
+        return np.dtype(f"{'int' if self.signed else 'uint'}{self.bits}")
 
     @property
     def low(self) -> int:
-        return -(1 << (self.bits - self.spare_bits - 1))
+        return -(1 << (self.bits - self.spare_bits - 1)) if self.signed else 0
 
     @property
     def high(self) -> int:
-        return -self.low - 1
+        return self.low + (1 << (self.bits - self.spare_bits)) - 1
 
     @property
     def peak(self) -> int:
         """The largest magnitude of integer - zero_point."""
         return max(self.zero_point - self.low, self.high - self.zero_point)
+
+    def limits(self, clamp: tuple[float, float]) -> tuple[int, int]:
+        """The least and greatest integer after an activation that clamps real values, rounded as TFLite does."""
+        steps = (np.array(clamp, np.float32) / np.float32(self.scale)).astype(np.float64)
+        rounded = np.trunc(steps + np.copysign(0.5, steps)) + self.zero_point
+        low, high = np.clip(rounded, self.low, self.high)
+        return int(low), int(high)
 
     def quantise(self, values: Array) -> Array:
         steps = np.rint(np.asarray(values, np.float64) / self.scale) + self.zero_point
@@ -99,7 +108,7 @@ class Tensor:
 
     @property
     def c_type(self) -> str:
-        return f"int{self.format.bits}_t"
+        return f"{self.format.dtype.name}_t"
 
     @property
     def nbytes(self) -> int:

@@ -1,7 +1,7 @@
 """Convolution over height and width. Pointwise and dense layers are its 1x1 case."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -80,10 +80,7 @@ class Conv(Operator):
     @property
     def limits(self) -> tuple[int, int]:
         """The least and greatest integer output: saturation and the activation in one."""
-        steps = np.array(self.clamp, np.float32) / np.float32(self.output.format.scale)
-        rounded = np.trunc(steps + np.copysign(0.5, steps)) + self.output.format.zero_point
-        low, high = np.clip(rounded, self.output.format.low, self.output.format.high)
-        return int(low), int(high)
+        return self.output.format.limits(self.clamp)
 
     def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
         return np.asarray(np.clip(self._sums(inputs, np.float32), *self.clamp))
@@ -94,8 +91,7 @@ class Conv(Operator):
     def choose_output(self, proposed: Quantisation) -> Quantisation:
         """An output step finer than the accumulator's would add nothing, and would not fit SMMULR."""
         finest = float(self._integer_weights()[2].max()) / Rounding.HIGH_WORD.largest_ratio
-        scale = max(proposed.scale, finest)
-        return Quantisation(proposed.bits, scale, proposed.zero_point, proposed.spare_bits)
+        return replace(proposed, scale=max(proposed.scale, finest))
 
     def quantise(self, rounding: Rounding) -> None:
         self.weight, self.bias, steps = self._integer_weights()
@@ -106,7 +102,9 @@ class Conv(Operator):
 
     def run_integer(self, inputs: list[Array], state: State) -> Array:
         assert self.requantisation is not None
-        centred = [values - tensor.format.zero_point for values, tensor in zip(inputs, self.inputs, strict=True)]
+        centred = [
+            values - tensor.format.zero_point for values, tensor in zip(inputs, self.inputs, strict=True)
+        ]
         # Doubles hold these sums exactly, and NumPy multiplies them far faster than integers.
         sums = self._sums(centred, np.float64).reshape(-1, len(self.weight))
         scaled = self.requantisation.apply(sums) + self.output.format.zero_point
@@ -161,7 +159,9 @@ class Conv(Operator):
         weight = self.weight.astype(dtype)
         sums = np.tile(self.bias.astype(dtype), (len(image) * height * width, 1))
         for row, column in np.ndindex(self.kernel_size):
-            shifted = image[:, row * self.dilation[0] :: self.stride[0], column * self.dilation[1] :: self.stride[1]]
+            shifted = image[
+                :, row * self.dilation[0] :: self.stride[0], column * self.dilation[1] :: self.stride[1]
+            ]
             taps = shifted[:, :height, :width].reshape(len(sums), -1)
             sums += taps * weight[:, row, column, 0] if self.depthwise else taps @ weight[:, row, column].T
         return sums.reshape(-1, *self.output.shape)

@@ -1,0 +1,108 @@
+"""The ranges that a float graph's values take on real input, keyed by layer."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ossicle import atomic
+from ossicle.compiler.graph import Graph, Operator
+from ossicle.compiler.interpreter import Interpreter, in_chunks
+from ossicle.compiler.tensor import Array, Range
+from ossicle.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Ranges:
+    tensors: dict[str, Range] = field(default_factory=dict)
+    """By the name of an input, or of the layer that made the tensor."""
+    inner_peaks: dict[str, dict[str, Array]] = field(default_factory=dict)
+    """By layer and label, the peaks of values inside a fused operator."""
+
+    def save(self, path: Path) -> None:
+        content = {
+            "version": FORMAT_VERSION,
+            "tensors": {name: _decimals(np.array(extent)) for name, extent in self.tensors.items()},
+            "inner_peaks": {
+                name: {label: _decimals(peaks) for label, peaks in labels.items()}
+                for name, labels in self.inner_peaks.items()
+            },
+        }
+        atomic.write_text(path, json.dumps(content, indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> "Ranges":
+        try:
+            content = json.loads(path.read_bytes())
+            if content["version"] != FORMAT_VERSION:
+                raise ValueError(
+                    f"it has version {content['version']}, and this release reads {FORMAT_VERSION}"
+                )
+            return cls(
+                {name: Range(*_numbers(extent).tolist()) for name, extent in content["tensors"].items()},
+                {
+                    name: {label: _numbers(peaks) for label, peaks in labels.items()}
+                    for name, labels in content["inner_peaks"].items()
+                },
+            )
+        except KeyError as error:
+            raise InputError(f"{path} is not a file of activation ranges: it has no {error}") from error
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"cannot read activation ranges from {path}: {error}") from error
+
+    def attach(self, graph: Graph) -> None:
+        """Write the ranges onto a float graph, where they follow the tensors through every pass."""
+        for tensor in graph.constants:
+            tensor.range = _extent(np.asarray(tensor.constant))
+        for tensor in [*graph.inputs, *(node.output for node in graph.nodes)]:
+            if tensor.name not in self.tensors:
+                raise InputError(
+                    f"the calibration has no range for {tensor.name!r}: it is for another network"
+                )
+            tensor.range = self.tensors[tensor.name]
+        for node in graph.nodes:
+            node.inner_peaks = self.inner_peaks.get(node.output.name, {})
+
+
+def calibrate(graph: Graph, sequences: Iterable[Sequence[Array]]) -> Ranges:
+    """Each sequence starts from a reset, and has one (hops, *shape) float array for each input."""
+    ranges = Ranges()
+
+    def observe(node: Operator, label: str, values: Array) -> None:
+        labels = ranges.inner_peaks.setdefault(node.output.name, {})
+        peaks = np.abs(values).reshape(-1, values.shape[-1]).max(axis=0).astype(np.float32)
+        labels[label] = np.maximum(labels.get(label, peaks), peaks)
+
+    for sequence in sequences:
+        interpreter = Interpreter(graph, observe)
+        for chunk in in_chunks(graph, sequence):
+            with np.errstate(over="ignore", invalid="ignore"):
+                traced = interpreter.trace(chunk)
+            for tensor, values in traced.items():
+                extent = _extent(values)
+                if not np.isfinite(extent).all():
+                    raise InputError(f"{tensor.name!r} is NaN or infinite on the calibration input")
+                ranges.tensors[tensor.name] = extent.union(ranges.tensors.get(tensor.name, extent))
+    if not ranges.tensors:
+        raise InputError("the calibration input is empty")
+    return ranges
+
+
+def _extent(values: Array) -> Range:
+    return Range(float(values.min()), float(values.max()))
+
+
+def _decimals(values: Array) -> list[float]:
+    """The shortest decimals that read back as the same float32 values."""
+    return [float(str(value)) for value in values.astype(np.float32)]
+
+
+def _numbers(decimals: list[float]) -> Array:
+    values = np.array(decimals, np.float32)
+    if values.ndim != 1 or not np.isfinite(values).all():
+        raise ValueError("a range is not a list of finite numbers")
+    return values

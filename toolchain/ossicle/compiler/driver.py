@@ -1,0 +1,122 @@
+"""The compiler from end to end: rewrite, quantise, lower, plan, check and emit."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ossicle.compiler.backends import Memories, find_backend
+from ossicle.compiler.calibration import Ranges
+from ossicle.compiler.emitter import check_prefix, emit_network, running_steps
+from ossicle.compiler.graph import Graph, Operator
+from ossicle.compiler.kernel import Kernel
+from ossicle.compiler.memory_plan import MemoryPlan, plan_memory
+from ossicle.compiler.passes.concat import read_concats_in_place
+from ossicle.compiler.passes.dead_code import remove_dead_nodes
+from ossicle.compiler.passes.linear import fold_linear_pairs, merge_sibling_heads
+from ossicle.compiler.passes.upsampling import fold_upsampling
+from ossicle.compiler.plan_checker import check_plan
+from ossicle.compiler.quantiser import check_accumulators, quantise_graph
+from ossicle.compiler.tensor import Tensor
+from ossicle.errors import InputError
+
+__all__ = ["CompiledNetwork", "Layer", "Memories", "compile_network"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A node that has code, as it runs after every rewrite."""
+
+    name: str
+    operator: str
+    macs: int
+    weight_bytes: int
+    activation_bytes: int
+    region: str
+    """Where it reads most of its constants: "ram" for a copy in the network's struct, "flash", or "none"."""
+
+
+@dataclass(frozen=True)
+class CompiledNetwork:
+    graph: Graph
+    """Quantised. The interpreter runs it."""
+    float_graph: Graph | None
+    """After the rewrites and before quantisation, unless the model came quantised."""
+    kernels: list[Kernel]
+    backend: str
+    prefix: str
+    macs: int
+    parameters: int
+    """This and `macs` are counted on the model as given, before any rewrite."""
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return self.graph.inputs
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return self.graph.outputs
+
+    @cached_property
+    def plan(self) -> MemoryPlan:
+        plan = plan_memory(self.graph, self.kernels)
+        check_plan(self.graph, self.kernels, plan)
+        return plan
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        return emit_network(self.graph, self.kernels, self.plan, self.prefix)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        steps = running_steps(self.graph, self.plan)
+        return [_describe(self.graph.nodes[step], self.kernels[step]) for step in steps]
+
+    def portable(self) -> "CompiledNetwork":
+        """The same arithmetic in plain C, which is the quickest form on a desktop processor."""
+        return replace(
+            self, kernels=find_backend("portable").lower(self.graph, Memories()), backend="portable"
+        )
+
+
+def compile_network(
+    graph: Graph,
+    ranges: Ranges | None,
+    *,
+    backend: str = "tuned",
+    activation_bits: int = 16,
+    memories: Memories = Memories(),  # noqa: B008
+    prefix: str = "model",
+) -> CompiledNetwork:
+    """`graph` is left as it was. A graph that is already quantised needs no ranges, and keeps its arithmetic."""
+    check_prefix(prefix)
+    target = find_backend(backend)
+    macs, parameters = graph.macs, graph.parameters
+    graph, float_graph = copy.deepcopy(graph), None
+
+    remove_dead_nodes(graph)
+    if not graph.is_quantised:
+        if ranges is None:
+            raise InputError("a float model needs calibration input to be quantised")
+        if activation_bits not in (8, 16):
+            raise InputError(f"activations have 8 or 16 bits, not {activation_bits}")
+        ranges.attach(graph)
+        fold_upsampling(graph)
+        fold_linear_pairs(graph)
+        if activation_bits == 16:  # Merged heads share one scale, and int8 has no bits to spare for that.
+            merge_sibling_heads(graph)
+        read_concats_in_place(graph, target)
+        remove_dead_nodes(graph)
+        float_graph = copy.deepcopy(graph)
+        quantise_graph(graph, activation_bits, target.rounding(activation_bits))
+    target.prepare(graph)
+    check_accumulators(graph)
+    return CompiledNetwork(
+        graph, float_graph, target.lower(graph, memories), backend, prefix, macs, parameters
+    )
+
+
+def _describe(node: Operator, kernel: Kernel) -> Layer:
+    weight_bytes = sum(constant.values.nbytes for constant in kernel.constants)
+    copied_bytes = sum(constant.values.nbytes for constant in kernel.constants if constant.in_ram)
+    region = "none" if not weight_bytes else "flash" if 2 * copied_bytes < weight_bytes else "ram"
+    return Layer(node.name, node.kind, node.macs, weight_bytes, node.output.nbytes, region)

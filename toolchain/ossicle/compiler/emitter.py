@@ -1,0 +1,161 @@
+"""Writes a lowered and planned graph as C."""
+
+import re
+import textwrap
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ossicle.compiler.graph import Graph, Operator
+from ossicle.compiler.kernel import Buffer, Constant, Function, Kernel, c_type, render
+from ossicle.compiler.memory_plan import MemoryPlan
+from ossicle.compiler.tensor import Array, Tensor
+from ossicle.errors import InputError
+from ossicle.paths import FIRMWARE
+
+_PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
+_INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+_LINE_WIDTH = 106
+
+
+def check_prefix(prefix: str) -> None:
+    if not _PREFIX.fullmatch(prefix):
+        raise InputError(
+            f"the prefix {prefix!r} must be a letter, then up to 39 letters, digits or underscores"
+        )
+
+
+def comment_text(text: str) -> str:
+    """A user's name cut down to what cannot end a C comment, continue a line or form a trigraph."""
+    return re.sub(r"[^A-Za-z0-9_.:;,/ -]", "_", text)[-80:]
+
+
+def array_text(values: Array) -> str:
+    """The lines between an initialiser's braces."""
+    if values.dtype == np.float32:
+        words = [f"{value!r}f" for value in values.ravel().tolist()]
+    else:
+        words = [str(value) for value in values.ravel().tolist()]
+    per_line = max(1, _LINE_WIDTH // (max(map(len, words)) + 2))
+    return "\n".join(
+        f"    {', '.join(words[start : start + per_line])}," for start in range(0, len(words), per_line)
+    )
+
+
+@dataclass
+class _Layer:
+    function: str
+    title: str
+    fast_code: bool
+    pointers: list[str]
+    body: str
+
+
+@dataclass
+class _Program:
+    """What the layers share, each thing once."""
+
+    plan: MemoryPlan
+    layers: list[_Layer] = field(default_factory=list)
+    arrays: dict[tuple[str, bytes], tuple[str, Array]] = field(default_factory=dict)
+    copies: dict[tuple[str, str], tuple[Buffer, str, Constant]] = field(default_factory=dict)
+    state: dict[Buffer, str] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    includes: dict[str, None] = field(default_factory=lambda: {"ossicle_arithmetic.h": None})
+
+    def add_layer(self, step: int, node: Operator, kernel: Kernel) -> None:
+        label = f"layer{len(self.layers)}"
+        words = set(re.findall(r"\w+", re.sub(r"/\*.*?\*/", "", kernel.body, flags=re.DOTALL)))
+        pointers = []
+        for index, tensor in enumerate(node.inputs):
+            if (name := f"input{index}") in words:
+                qualifier = "" if index in kernel.margins else "const "
+                pointers.append(self._tensor_pointer(qualifier + tensor.c_type, name, tensor, label))
+        if "output" in words:
+            pointers.append(self._tensor_pointer(node.output.c_type, "output", node.output, label))
+        for constant in kernel.constants:
+            if constant.name in words:
+                pointers.append(self._constant_pointer(constant, label))
+        for buffer in kernel.state:
+            member = self.state.setdefault(buffer, f"{label}_{buffer.name}")
+            if buffer.name in words:
+                pointers.append(f"{c_type(buffer.dtype)} *{buffer.name} = net->state.{member};")
+        for buffer in kernel.scratch:
+            if buffer.name in words:
+                pointers.append(
+                    _arena_pointer(c_type(buffer.dtype), buffer.name, self.plan.scratch[step, buffer.name])
+                )
+        for function in kernel.functions:
+            self._add_function(function)
+        self.includes |= dict.fromkeys(kernel.includes)
+        shapes = ", ".join(_shape_text(tensor) for tensor in node.inputs)
+        title = f"{comment_text(node.name)}: {node.kind}, {shapes} to {_shape_text(node.output)}"
+        body = textwrap.indent(kernel.body.strip("\n"), "    ")
+        self.layers.append(_Layer(f"{label}_{node.kind.lower()}", title, kernel.fast_code, pointers, body))
+
+    def _add_function(self, function: Function) -> None:
+        known = self.functions.setdefault(function.name, function)
+        assert known.source == function.source, f"two different functions are named {function.name}"
+
+    def _array_name(self, name: str, values: Array) -> str:
+        return self.arrays.setdefault((values.dtype.name, values.tobytes()), (name, values))[0]
+
+    def _tensor_pointer(self, element: str, name: str, tensor: Tensor, label: str) -> str:
+        if tensor.constant is None:
+            return _arena_pointer(element, name, self.plan.tensors[tensor])
+        return f"{element} *{name} = {self._array_name(f'{label}_{name}', tensor.constant.astype(tensor.dtype))};"
+
+    def _constant_pointer(self, constant: Constant, label: str) -> str:
+        name = f"{label}_{constant.name}"
+        source = self._array_name(name, constant.values)
+        if not constant.in_ram:
+            return f"const {c_type(constant.values.dtype)} *{constant.name} = {source};"
+        if constant.expansion:
+            self._add_function(constant.expansion.function)
+        key = source, constant.expansion.function.name if constant.expansion else ""
+        buffer = self.copies.setdefault(key, (replace(constant.ram_buffer, name=name), source, constant))[0]
+        return f"const {c_type(buffer.dtype)} *{constant.name} = net->copies.{buffer.name};"
+
+
+def running_steps(graph: Graph, plan: MemoryPlan) -> list[int]:
+    """Indices of the nodes that have code. These are the layers that OSSICLE_LAYER_DONE counts."""
+    return [step for step, node in enumerate(graph.nodes) if node not in plan.views]
+
+
+def emit_network(graph: Graph, kernels: list[Kernel], plan: MemoryPlan, prefix: str) -> dict[str, str]:
+    """File names and their text, with every header of ours that they need."""
+    program = _Program(plan)
+    for step in running_steps(graph, plan):
+        program.add_layer(step, graph.nodes[step], kernels[step])
+    files = {
+        f"{prefix}_{name}": render(
+            f"{name}.j2",
+            prefix=prefix,
+            graph=graph,
+            program=program,
+            array_text=array_text,
+            comment_text=comment_text,
+        )
+        for name in ("network.h", "network.c", "weights.h")
+    }
+    return files | _shipped_headers(files)
+
+
+def _shipped_headers(files: dict[str, str]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    unread = list(files.values())
+    while unread:
+        for name in _INCLUDE.findall(unread.pop()):
+            path = FIRMWARE / "include" / name
+            if name not in headers and path.is_file():
+                headers[name] = path.read_text(encoding="utf-8")
+                unread.append(headers[name])
+    return headers
+
+
+def _arena_pointer(element: str, name: str, offset: int) -> str:
+    return f"{element} *{name} = ({element} *)(net->arena + {offset});"
+
+
+def _shape_text(tensor: Tensor) -> str:
+    return "x".join(map(str, tensor.shape))

@@ -1,0 +1,100 @@
+"""Operators that move values about without computing new ones."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import Requantisation, Rounding
+from ossicle.compiler.graph import Observer, Operator, State
+from ossicle.compiler.kernel import Kernel, render
+from ossicle.compiler.tensor import Array, Quantisation, Tensor
+
+
+@dataclass(eq=False, kw_only=True)
+class Rearrangement(Operator):
+    """Its output is some of its input's values, in the input's format."""
+
+    @abstractmethod
+    def rearrange(self, values: Array) -> Array: ...
+
+    def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
+        return self.rearrange(inputs[0])
+
+    def run_integer(self, inputs: list[Array], state: State) -> Array:
+        return self.rearrange(inputs[0])
+
+    def choose_output(self, proposed: Quantisation) -> Quantisation:
+        return self.inputs[0].format
+
+
+@dataclass(eq=False, kw_only=True)
+class Reshape(Rearrangement):
+    """The same row-major values in the output's shape. It costs nothing."""
+
+    def rearrange(self, values: Array) -> Array:
+        return values.reshape(-1, *self.output.shape)
+
+    def portable_kernel(self) -> Kernel:
+        return Kernel(render("portable/reshape.c.j2", node=self), view_offset=0)
+
+
+@dataclass(eq=False, kw_only=True)
+class Slice(Rearrangement):
+    """A run of channels. With one position it costs nothing."""
+
+    start: int
+    stop: int
+
+    def rearrange(self, values: Array) -> Array:
+        return values[..., self.start : self.stop]
+
+    def portable_kernel(self) -> Kernel:
+        offset = self.start * self.output.dtype.itemsize if self.output.positions == 1 else None
+        return Kernel(render("portable/slice.c.j2", node=self), view_offset=offset)
+
+
+@dataclass(eq=False, kw_only=True)
+class Upsample(Rearrangement):
+    """Each position repeated."""
+
+    factor: int
+
+    def rearrange(self, values: Array) -> Array:
+        return np.repeat(values, self.factor, axis=-2)
+
+    def portable_kernel(self) -> Kernel:
+        return Kernel(render("portable/upsample.c.j2", node=self))
+
+
+@dataclass(eq=False, kw_only=True)
+class Concat(Operator):
+    """Inputs joined along channels. Those in another format than the output are converted, as TFLite would."""
+
+    def conversion(self, tensor: Tensor) -> Requantisation | None:
+        """How an input reaches the output's format, or None if it is only copied."""
+        source, target = tensor.format, self.output.format
+        if replace(source, spare_bits=0) == target:
+            return None
+        return Requantisation.from_ratios(source.scale / target.scale, Rounding.DOUBLE)
+
+    def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
+        return np.concatenate(inputs, axis=-1)
+
+    def run_integer(self, inputs: list[Array], state: State) -> Array:
+        target = self.output.format
+        parts = []
+        for values, tensor in zip(inputs, self.inputs, strict=True):
+            if conversion := self.conversion(tensor):
+                scaled = conversion.apply(values - tensor.format.zero_point) + target.zero_point
+                values = np.clip(scaled, target.low, target.high)
+            parts.append(values)
+        return np.concatenate(parts, axis=-1)
+
+    def portable_kernel(self) -> Kernel:
+        return Kernel(render("portable/concat.c.j2", node=self))
+
+
+@dataclass(eq=False, kw_only=True)
+class Rescale(Concat):
+    """One input, converted to the output's format."""
