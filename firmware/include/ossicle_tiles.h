@@ -1,0 +1,139 @@
+/* The tuned back end's tile routines are assembly on a Cortex-M with the DSP extension. Anywhere else
+   they are the plain C here, which reads the same packed words and gives the same bits. */
+#ifndef OSSICLE_TILES_H
+#define OSSICLE_TILES_H
+
+#include "ossicle_intrinsics.h"
+
+#if defined(__ARM_FEATURE_DSP) && defined(__ARM_ARCH_7EM__)
+
+#define OSSICLE_ASSEMBLY
+#define OSSICLE_UNUSED __attribute__((unused))
+#define OSSICLE_NAKED_ROUTINE(name)                                                                          \
+    __attribute__((naked)) static void name(OSSICLE_UNUSED const int16_t *x,                                 \
+                                            OSSICLE_UNUSED const int32_t *words,                             \
+                                            OSSICLE_UNUSED void *output, OSSICLE_UNUSED const void *end)
+
+#else
+
+#define OSSICLE_ROUTINE(name)                                                                                \
+    static void name(const int16_t *x, const int32_t *words, void *output, const void *end)
+
+/* A tile's words are each channel's leading constants, the weights, and each channel's trailing ones. */
+typedef struct {
+    enum {
+        OSSICLE_SCALING_NONE,
+        OSSICLE_SCALING_HIGH_WORD,
+        OSSICLE_SCALING_DOUBLE_SHORT,
+        OSSICLE_SCALING_DOUBLE_FULL
+    } scaling;
+    enum { OSSICLE_BIAS_NONE, OSSICLE_BIAS_FIRST, OSSICLE_BIAS_LAST } bias;
+    int leading_words, trailing_words, bits;
+    int32_t zero_point, low, high;
+} ossicle_epilogue;
+
+typedef struct {
+    int positions, channels, steps;
+    enum { OSSICLE_PACKING_WIDE, OSSICLE_PACKING_BYTES, OSSICLE_PACKING_STACKED } packing;
+    int input_stride, output_stride, along_channels;
+} ossicle_matrix_tile;
+
+typedef struct {
+    int positions, channels, interleaved, tap_count;
+    const int *taps;
+    int input_stride;
+} ossicle_depthwise_tile;
+
+static inline int32_t ossicle_scale_sum(const ossicle_epilogue *epilogue, uint32_t wrapped,
+                                        const int32_t *constants) {
+    const int doubled = epilogue->scaling == OSSICLE_SCALING_DOUBLE_SHORT;
+    if (epilogue->bias == OSSICLE_BIAS_LAST)
+        wrapped = (wrapped << doubled) + (uint32_t)*constants++;
+    int32_t sum = (int32_t)wrapped;
+    switch (epilogue->scaling) {
+    case OSSICLE_SCALING_HIGH_WORD:
+        return ossicle_smmulr(sum, constants[0]) + epilogue->zero_point;
+    case OSSICLE_SCALING_DOUBLE_SHORT:
+        return ossicle_smmlar(sum, constants[0], constants[1] - (sum < 0)) >> constants[2];
+    case OSSICLE_SCALING_DOUBLE_FULL:
+        sum = (int32_t)((uint64_t)wrapped << constants[0]);
+        sum = ossicle_smmlar(sum, constants[1], sum);
+        return ((sum + constants[2] + (sum < 0 ? constants[3] : 0)) >> constants[4]) + epilogue->zero_point;
+    default:
+        return sum;
+    }
+}
+
+static inline void ossicle_finish(const ossicle_epilogue *epilogue, uint32_t sum, const int32_t *constants,
+                                  void *output, int index) {
+    const int32_t value =
+        ossicle_clamp(ossicle_scale_sum(epilogue, sum, constants), epilogue->low, epilogue->high);
+    if (epilogue->bits == 8)
+        ((int8_t *)output)[index] = (int8_t)value;
+    else if (epilogue->bits == 16)
+        ((int16_t *)output)[index] = (int16_t)value;
+    else
+        ((int32_t *)output)[index] = value;
+}
+
+static inline int32_t ossicle_half(int32_t pair, int index) {
+    return index % 2 ? ossicle_top(pair) : ossicle_bottom(pair);
+}
+
+static inline int32_t ossicle_weight(const ossicle_matrix_tile *tile, const int32_t *weights, int channel,
+                                     int index) {
+    const int place = index / 2 * tile->channels + channel;
+    if (tile->packing == OSSICLE_PACKING_WIDE)
+        return ossicle_half(weights[place], index);
+    const int32_t both = ossicle_half(weights[place / 2], index);
+    if (channel % 2 == 0)
+        return (int8_t)both;
+    return (tile->packing == OSSICLE_PACKING_STACKED ? both - (int8_t)both : both) >> 8;
+}
+
+static inline void ossicle_matrix_tiles(const ossicle_matrix_tile *tile, const ossicle_epilogue *epilogue,
+                                        const int16_t *x, const int32_t *words, char *output,
+                                        const void *end) {
+    const int weight_words = tile->steps * tile->channels / (tile->packing == OSSICLE_PACKING_WIDE ? 1 : 2);
+    do {
+        const int32_t *weights = words + tile->channels * epilogue->leading_words;
+        const int32_t *constants = weights + weight_words;
+        for (int channel = 0; channel < tile->channels; channel++, constants += epilogue->trailing_words)
+            for (int position = 0; position < tile->positions; position++) {
+                const int16_t *window = x + position * tile->input_stride;
+                uint32_t sum = epilogue->leading_words ? (uint32_t)words[channel] : 0;
+                for (int index = 0; index < 2 * tile->steps; index++)
+                    sum += (uint32_t)(window[index] * ossicle_weight(tile, weights, channel, index));
+                ossicle_finish(epilogue, sum, constants, output, position * tile->output_stride + channel);
+            }
+        if (tile->along_channels) {
+            words = constants;
+            output += tile->channels * epilogue->bits / 8;
+        } else {
+            x += tile->positions * tile->input_stride;
+            output += tile->positions * tile->output_stride * epilogue->bits / 8;
+        }
+    } while (output != end);
+}
+
+static inline void ossicle_depthwise_tiles(const ossicle_depthwise_tile *tile,
+                                           const ossicle_epilogue *epilogue, const int16_t *x,
+                                           const int32_t *words, void *output) {
+    for (int place = 0; place < tile->channels; place++) {
+        const int swapped = tile->interleaved && place < tile->channels / 4 * 4 && place % 2 != place / 2 % 2;
+        const int channel = swapped ? place ^ 3 : place;
+        const int32_t *pair = words + place / 2 * (2 + tile->tap_count + 2 * epilogue->trailing_words);
+        const int32_t *constants = pair + 2 + tile->tap_count + place % 2 * epilogue->trailing_words;
+        for (int position = 0; position < tile->positions; position++) {
+            const int16_t *window = x + position * tile->input_stride + place;
+            uint32_t sum = (uint32_t)pair[place % 2];
+            for (int tap = 0; tap < tile->tap_count; tap++)
+                sum += (uint32_t)(window[tile->taps[tap]] * ossicle_half(pair[2 + tap], place));
+            ossicle_finish(epilogue, sum, constants, output, position * tile->channels + channel);
+        }
+    }
+}
+
+#endif
+
+#endif

@@ -1,0 +1,163 @@
+"""Thumb-2 instructions over named values, written in a simple order for the scheduler to improve."""
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+
+LOAD_REACH = 4095
+ADD_REACH = 4095
+CACHE_LINE = 32
+PREFETCH_DISTANCE = 2 * CACHE_LINE
+
+
+class Unit(Enum):
+    """What an instruction occupies, which decides what it can share a cycle with."""
+
+    ARITHMETIC = auto()
+    SHIFTED = auto()
+    WIDEN = auto()
+    PACK = auto()
+    SATURATE = auto()
+    MULTIPLY = auto()
+    LOAD = auto()
+    STORE = auto()
+    CONTROL = auto()
+
+
+class Stage(IntEnum):
+    """When in the pipeline an operand is read."""
+
+    EARLY = auto()
+    FACTOR = auto()
+    LATE = auto()
+    ADDEND = auto()
+    STORED = auto()
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One line of assembly, with `{value}` where a register will stand."""
+
+    text: str
+    unit: Unit
+    writes: tuple[str, ...] = ()
+    reads: tuple[tuple[str, Stage], ...] = ()
+    address: tuple[str, int] | None = None
+
+
+@dataclass
+class Assembly:
+    """A routine being written. `x` and `w` hold its first two arguments throughout."""
+
+    instructions: list[Instruction] = field(default_factory=list)
+    _values: int = 0
+
+    def value(self) -> str:
+        self._values += 1
+        return f"v{self._values}"
+
+    def control(self, text: str) -> None:
+        """A label or a branch: nothing is scheduled across it."""
+        self.instructions.append(Instruction(text, Unit.CONTROL))
+
+    def compute(
+        self, opcode: str, unit: Unit, *operands: tuple[str, Stage] | str, into: str | None = None
+    ) -> str:
+        """An instruction with one result. An operand is a value with its stage, or literal text."""
+        result = into or self.value()
+        texts = [each if isinstance(each, str) else f"{{{each[0]}}}" for each in operands]
+        reads = tuple(each for each in operands if not isinstance(each, str))
+        self.instructions.append(
+            Instruction(f"{opcode} {{{result}}}, {', '.join(texts)}", unit, (result,), reads)
+        )
+        return result
+
+    def arithmetic(self, opcode: str, left: str, right: str, shift: str = "") -> str:
+        if shift:
+            return self.compute(opcode, Unit.SHIFTED, (left, Stage.FACTOR), (right, Stage.EARLY), shift)
+        return self.compute(opcode, Unit.ARITHMETIC, (left, Stage.LATE), (right, Stage.LATE))
+
+    def add_constant(self, source: str, amount: int, into: str | None = None) -> str:
+        opcode, left = ("add", amount) if amount >= 0 else ("sub", -amount)
+        while left:
+            # Past twelve bits, an immediate is any eight neighbouring bits.
+            part = left if left <= ADD_REACH else left & (0xFF << (left.bit_length() - 8))
+            source = self.compute(opcode, Unit.ARITHMETIC, (source, Stage.LATE), f"#{part}", into=into)
+            left -= part
+        return source
+
+    def multiply(
+        self, opcode: str, left: str, right: str, addend: str | None, into: str | None = None
+    ) -> str:
+        operands = [(left, Stage.FACTOR), (right, Stage.FACTOR)] + (
+            [(addend, Stage.ADDEND)] if addend else []
+        )
+        return self.compute(opcode, Unit.MULTIPLY, *operands, into=into)
+
+    def saturate(self, opcode: str, bits: int, source: str) -> str:
+        return self.compute(opcode, Unit.SATURATE, f"#{bits}", (source, Stage.EARLY))
+
+    def widen(self, word: str, odd_bytes: bool) -> str:
+        """Sign-extend two of a word's four bytes into halves."""
+        return self.compute("sxtb16", Unit.WIDEN, (word, Stage.LATE), *(["ror #8"] if odd_bytes else []))
+
+    def load(self, base: str, offset: int, into: str | None = None) -> str:
+        result = into or self.value()
+        self._access("ldr", Unit.LOAD, result, base, offset)
+        return result
+
+    def prefetch(self, base: str, offset: int) -> None:
+        self.instructions.append(
+            Instruction(f"pld [{{{base}}}, #{offset}]", Unit.LOAD, (), ((base, Stage.EARLY),))
+        )
+
+    def store(self, source: str, size: int, base: str, offset: int) -> None:
+        self._access({1: "strb", 2: "strh", 4: "str"}[size], Unit.STORE, source, base, offset)
+
+    def loop_until(self, pointer: str, frame_offset: int, label: int) -> None:
+        """Branch back to the label unless the pointer has reached the one saved in the stack frame."""
+        limit = self.load("sp", frame_offset)
+        reads = ((pointer, Stage.LATE), (limit, Stage.LATE))
+        self.instructions.append(Instruction(f"cmp {{{pointer}}}, {{{limit}}}", Unit.ARITHMETIC, (), reads))
+        self.control(f"bne {label}b")
+
+    def _access(self, opcode: str, unit: Unit, value: str, base: str, offset: int) -> None:
+        text = f"{opcode} {{{value}}}, [{{{base}}}, #{offset}]"
+        writes, stored = ((), ((value, Stage.STORED),)) if unit is Unit.STORE else ((value,), ())
+        self.instructions.append(
+            Instruction(text, unit, writes, ((base, Stage.EARLY), *stored), (base, offset))
+        )
+
+
+@dataclass
+class Cursor:
+    """A pointer addressed by distance from where it started, and moved only when that is out of reach."""
+
+    code: Assembly
+    name: str
+    position: int = 0
+    prefetches: bool = False
+    """Ask for the cache line some way ahead, once in each line's worth of loads."""
+    _loads: int = 0
+
+    def move_to(self, offset: int) -> None:
+        self.code.add_constant(self.name, offset - self.position, into=self.name)
+        self.position = offset
+
+    def reach(self, offset: int) -> int:
+        if not 0 <= offset - self.position <= LOAD_REACH:
+            self.move_to(offset)
+        return offset - self.position
+
+    def load(self, offset: int, into: str | None = None) -> str:
+        result = self.code.load(self.name, self.reach(offset), into)
+        if self.prefetches and self._loads % (CACHE_LINE // 4) == 0:
+            self.code.prefetch(self.name, min(offset - self.position + PREFETCH_DISTANCE, LOAD_REACH))
+        self._loads += 1
+        return result
+
+    def start_line(self) -> None:
+        """Prefetch with the next load, as each round of a loop must."""
+        self._loads = 0
+
+    def store(self, source: str, size: int, offset: int) -> None:
+        self.code.store(source, size, self.name, self.reach(offset))

@@ -1,0 +1,141 @@
+"""Kernels for Conv: stage a band of the input, then run tiles over it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import accumulator_bounds
+from ossicle.compiler.backends.tuned.depthwise_tiles import DepthwiseTile
+from ossicle.compiler.backends.tuned.epilogues import Bias, Epilogue, choose_scaling
+from ossicle.compiler.backends.tuned.products import Matrix, Product, Workload, best_product
+from ossicle.compiler.backends.tuned.routines import BYTE_COST, BYTES_PER_INSTRUCTION, CALL_COST, HEADERS
+from ossicle.compiler.backends.tuned.staging import Staging, axes
+from ossicle.compiler.kernel import Buffer, Constant, Function, Kernel, render
+from ossicle.compiler.operators.conv import Conv
+from ossicle.compiler.tensor import Array
+
+CELL_COST = 4.0
+ELEMENT_COST = 1.2
+LINE_COST = 40.0
+MOST_DEPTHWISE_TAPS = 256
+MOST_DEPTHWISE_PRODUCTS = 100
+
+
+def convolution_kernel(node: Conv) -> Kernel | None:
+    """None when the layer's arithmetic has no exact short sequence, or its code would be huge."""
+    assert node.requantisation is not None
+    peak = max(tensor.format.peak for tensor in node.inputs)
+    scaling = choose_scaling(node.requantisation, accumulator_bounds(node.weight, node.bias, peak))
+    if scaling is None:
+        return None
+    epilogue = Epilogue(
+        scaling, Bias.FIRST, node.output.format.bits, node.output.format.zero_point, *node.limits
+    )
+    if node.depthwise and node.input_channels > 1:
+        return _depthwise_kernel(node, epilogue)
+    rows, columns = axes(node)
+    whole_windows = Staging(node, rows, columns, gathers_rows=True, gathers_columns=True)
+    stagings = [replace(whole_windows, gathers_columns=False)] if columns.dilation == 1 else []
+    options = [(staging, _product(staging, epilogue)) for staging in (*stagings, whole_windows)]
+    staging, product = min(options, key=lambda option: _staging_cost(option[0]) + option[1].cost)
+    band = staging.band(product.tile.positions)
+    return _kernel(
+        "convolution", staging, band, product.constant("words"), product.functions, product=product
+    )
+
+
+def _centred_bias(node: Conv) -> Array:
+    """The bias with the inputs' zero points folded in, so that staging need not subtract them."""
+    zero_points = np.concatenate([np.full(each.channels, each.format.zero_point) for each in node.inputs])
+    if node.depthwise:
+        zero_points = np.repeat(zero_points, node.depth_multiplier).reshape(-1, 1, 1, 1)
+    return np.asarray(node.bias - (node.weight.astype(np.int64) * zero_points).sum(axis=(1, 2, 3)))
+
+
+def _product(staging: Staging, epilogue: Epilogue) -> Product:
+    node, height, width = staging.node, staging.rows.outputs, staging.columns.outputs
+    peak = max(-tensor.format.low for tensor in node.inputs)
+    matrix = Matrix(staging.arrange(node.weight), _centred_bias(node), node.requantisation, epilogue, peak)
+    band_rows, band_columns = staging.band(multiple=4)
+    passes = math.ceil(height / band_rows) * math.ceil(width / band_columns)
+    # Whole windows follow one another from row to row, so the rows of a band make one run.
+    lines = 1 if staging.gathers_columns and band_columns == width else height
+    work = Workload(
+        height * width // lines, staging.position_stride, lines, passes, one_call=lines == passes == 1
+    )
+    return best_product(matrix, work)
+
+
+def _staging_cost(staging: Staging) -> float:
+    if staging.is_input_itself:
+        return 0.0
+    cells = staging.line(staging.columns.outputs) / staging.column
+    line = LINE_COST + cells * (CELL_COST + ELEMENT_COST * staging.cell)
+    return staging.rows.outputs * math.prod(staging.column_taps) * line
+
+
+def _depthwise_kernel(node: Conv, epilogue: Epilogue) -> Kernel | None:
+    rows, columns = axes(node)
+    taps = rows.taps * columns.taps
+    if taps > MOST_DEPTHWISE_TAPS or len(node.inputs) > 1:
+        return None
+    staging = Staging(node, rows, columns, gathers_rows=False, gathers_columns=False)
+    options = [
+        _depthwise_tiles(staging, epilogue, positions)
+        for positions in (4, 3, 2, 1)
+        if positions == 1 or (positions <= columns.outputs and positions * taps <= MOST_DEPTHWISE_PRODUCTS)
+    ]
+    tiles = min(options[:2], key=lambda option: _depthwise_cost(staging, option))
+    order = staging.cell_order
+    leading, trailing = epilogue.constants(_centred_bias(node), node.requantisation)
+    words = tiles[0].pack(node.weight.reshape(-1, taps)[order], leading[order], trailing[order])
+    constant = Constant("words", words, reads=rows.outputs * math.ceil(columns.outputs / tiles[0].positions))
+    functions = [tile.function() for tile in tiles]
+    return _kernel("depthwise", staging, staging.band(tiles[0].positions), constant, functions, tiles=tiles)
+
+
+def _depthwise_tiles(staging: Staging, epilogue: Epilogue, positions: int) -> list[DepthwiseTile]:
+    """The tile of so many positions, then one for the end of a row if that leaves some over."""
+    rows, columns, part = staging.rows, staging.columns, staging.parts[0]
+    line = staging.line(staging.band(positions)[1])
+    taps = tuple(
+        row * rows.dilation * line + column * columns.dilation * staging.cell
+        for row, column in np.ndindex(rows.taps, columns.taps)
+    )
+    return [
+        DepthwiseTile(count, part.channels, part.interleaved, taps, staging.position_stride, epilogue)
+        for count in (positions, columns.outputs % positions)
+        if count
+    ]
+
+
+def _depthwise_cost(staging: Staging, tiles: list[DepthwiseTile]) -> float:
+    calls = (staging.columns.outputs // tiles[0].positions, 1)
+    cost = 0.0
+    for tile, count in zip(tiles, calls, strict=False):
+        written = tile.group * (tile.looped_channels > 0) + tile.channels - tile.looped_channels
+        cost += staging.rows.outputs * count * (CALL_COST + tile.pass_cost * tile.channels / written)
+        cost += BYTE_COST * BYTES_PER_INSTRUCTION * tile.instruction_count
+    return cost
+
+
+def _kernel(
+    template: str,
+    staging: Staging,
+    band: tuple[int, int],
+    words: Constant,
+    functions: list[Function],
+    **values: object,
+) -> Kernel:
+    body = render(
+        f"tuned/{template}.c.j2", staging=staging, band_rows=band[0], band_columns=band[1], **values
+    )
+    kernel = Kernel(body, [words], functions=functions, includes=list(HEADERS))
+    if staging.is_input_itself:
+        columns, pixel = staging.columns, 2 * staging.node.input_channels
+        if columns.before or columns.after:
+            kernel.margins[0] = (columns.before * pixel, columns.after * pixel)
+    else:
+        kernel.scratch.append(Buffer("staged", np.int16, staging.lines(band[0]) * staging.line(band[1])))
+    return kernel

@@ -1,0 +1,111 @@
+"""The inner loop of a depthwise convolution: a few positions of two channels, which share each word."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import ClassVar
+
+import numpy as np
+
+from ossicle.compiler.backends.tuned.assembly import Assembly, Cursor
+from ossicle.compiler.backends.tuned.epilogues import Epilogue
+from ossicle.compiler.backends.tuned.routines import Routine, next_tile, output_cursor
+from ossicle.compiler.backends.tuned.scheduler import FREE_REGISTERS
+from ossicle.compiler.tensor import Array
+
+
+@dataclass(frozen=True)
+class DepthwiseTile(Routine):
+    """Every channel of a few positions. Offsets and strides count int16 elements of the input."""
+
+    positions: int
+    channels: int
+    interleaved: bool
+    """Each whole group of four channels lies in the order 0, 2, 1, 3."""
+    taps: tuple[int, ...]
+    input_stride: int
+    epilogue: Epilogue
+
+    family: ClassVar[str] = "depthwise_tile"
+
+    @property
+    def group(self) -> int:
+        return 4 if self.interleaved else 2
+
+    @property
+    def looped_channels(self) -> int:
+        """Those that the loop covers, up to `end`. The others follow it."""
+        return self.channels // self.group * self.group
+
+    @property
+    def pair_words(self) -> int:
+        return len(self.taps) + 2 * (self.epilogue.leading_words + self.epilogue.trailing_words)
+
+    def pack(self, weights: Array, leading: Array, trailing: Array) -> Array:
+        """Pair by pair, from rows in the input's order, of which there are an even number."""
+        scaled = weights.astype(np.int64) << self.epilogue.sum_shift
+        parts = (leading, scaled[1::2] << 16 | scaled[0::2] & 0xFFFF, trailing)
+        return np.hstack([part.reshape(len(weights) // 2, -1) for part in parts]).astype(np.int32).ravel()
+
+    def write(self, code: Assembly) -> None:
+        if self.looped_channels:
+            code.control("1:")
+            inputs, words = Cursor(code, "x"), Cursor(code, "w")
+            for index, pair in enumerate(((0, 2), (1, 3)) if self.interleaved else ((0, 1),)):
+                output = self._pair(code, inputs, words, index, pair)
+            inputs.move_to(2 * self.group)
+            words.move_to(2 * self.group * self.pair_words)
+            next_tile(code, output, self.group * self.epilogue.output_bytes)
+        inputs, words = Cursor(code, "x"), Cursor(code, "w")
+        left_over = tuple(range(self.channels - self.looped_channels))
+        for first in left_over[::2]:
+            self._pair(code, inputs, words, first // 2, left_over[first : first + 2])
+
+    def _pair(
+        self, code: Assembly, inputs: Cursor, words: Cursor, index: int, lanes: tuple[int, ...]
+    ) -> Cursor:
+        """The `index`th word of each position, whose halves are the output channels `lanes`."""
+        epilogue, start = self.epilogue, 4 * index * self.pair_words
+        sums = [[code.value() for _ in range(self.positions)] for _ in lanes]
+        # The last position's register holds the bias until its own turn, which comes last.
+        addends = [[words.load(start + 4 * half, into=row[-1])] * len(row) for half, row in enumerate(sums)]
+        for bundle in self._bundles():
+            weights: dict[int, str] = {}
+            uses = sorted(
+                (self.taps[tap] + position * self.input_stride, position, tap)
+                for tap in bundle
+                for position in range(self.positions)
+            )
+            for offset, sharing in groupby(uses, lambda use: use[0]):
+                value = inputs.load(2 * offset + 4 * index)
+                for _, position, tap in sharing:
+                    weights[tap] = weights.get(tap) or words.load(start + 8 + 4 * tap)
+                    for opcode, row, added in zip(("smlabb", "smlatt"), sums, addends, strict=False):
+                        added[position] = code.multiply(
+                            opcode, value, weights[tap], added[position], into=row[position]
+                        )
+        trailing = start + 8 + 4 * len(self.taps)
+        outputs = [
+            epilogue.finish(code, row, 0, words, trailing + 4 * half * epilogue.trailing_words)
+            for half, row in enumerate(sums)
+        ]
+        output = output_cursor(code)
+        together = lanes == (0, 1) and epilogue.bits == 16 and self.channels % 2 == 0
+        for position, values in enumerate(zip(*outputs, strict=True)):
+            for lane, stored in [(0, values)] if together else zip(lanes, zip(values), strict=True):
+                epilogue.store(
+                    code, output, (position * self.channels + lane) * epilogue.output_bytes, stored
+                )
+        return output
+
+    def _bundles(self) -> list[list[int]]:
+        """Taps whose weights stay in registers together, so that an input which they share is loaded once."""
+        most = len(FREE_REGISTERS) - 2 * self.positions - 1
+        bundles: list[list[int]] = []
+        for tap, offset in enumerate(self.taps):
+            before = (each for each in bundles if self.taps[each[-1]] + self.input_stride == offset)
+            bundle = next((each for each in before if len(each) < most), None)
+            if bundle is None:
+                bundles.append([tap])
+            else:
+                bundle.append(tap)
+        return bundles

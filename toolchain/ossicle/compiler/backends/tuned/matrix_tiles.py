@@ -1,0 +1,183 @@
+"""The inner loop of every dense product: a few positions by a few channels of sums, held in registers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import chain
+from typing import ClassVar
+
+import numpy as np
+
+from ossicle.compiler.backends.tuned.assembly import Assembly, Cursor
+from ossicle.compiler.backends.tuned.epilogues import Epilogue
+from ossicle.compiler.backends.tuned.routines import LIMIT_SLOT, Routine, next_tile, output_cursor
+from ossicle.compiler.tensor import Array
+
+STACKED_SUM_LIMIT = 2**23
+
+
+class Packing(StrEnum):
+    """How words hold the weights of one step, which is two inputs."""
+
+    WIDE = "wide"
+    """One channel a word, as int16: ready to multiply."""
+    BYTES = "bytes"
+    """Two channels a word, as int8: two SXTB16 unpack them."""
+    STACKED = "stacked"
+    """Two channels a word, each half holding 256 * second + first. The word is multiplied as it stands,
+    and one SXTB16 gives the first channel, whose sum is taken off at the end. Sums must fit 24 bits."""
+
+    @property
+    def channels_a_word(self) -> int:
+        return 1 if self is Packing.WIDE else 2
+
+    def pack(self, weights: Array) -> Array:
+        """[tiles, channels, 2 * steps] integers as [tiles, words], step by step."""
+        tiles, channels, _ = weights.shape
+        halves = weights.astype(np.int64).reshape(tiles, channels, -1, 2).swapaxes(1, 2)
+        if self is not Packing.WIDE:
+            first, second = halves[:, :, 0::2], halves[:, :, 1::2]
+            halves = 256 * second + (first if self is Packing.STACKED else first & 0xFF)
+        return np.asarray(halves[..., 1] << 16 | halves[..., 0] & 0xFFFF).reshape(tiles, -1)
+
+
+@dataclass(frozen=True)
+class MatrixTile(Routine):
+    """output[position][channel] = epilogue(x[position] . weights[channel]). Strides count elements."""
+
+    positions: int
+    channels: int
+    steps: int
+    packing: Packing
+    epilogue: Epilogue
+    input_stride: int
+    output_stride: int
+    along_channels: bool
+    """Later tiles have further channels, where otherwise they have further positions."""
+    unrolled_steps: int
+    prefetches: bool
+
+    family: ClassVar[str] = "matrix_tile"
+
+    @property
+    def step_words(self) -> int:
+        return self.channels // self.packing.channels_a_word
+
+    @property
+    def leading_words(self) -> int:
+        return self.channels * self.epilogue.leading_words
+
+    @property
+    def trailing_start(self) -> int:
+        return self.leading_words + self.steps * self.step_words
+
+    @property
+    def words(self) -> int:
+        """Of weights and constants, for one tile's channels."""
+        return self.trailing_start + self.channels * self.epilogue.trailing_words
+
+    @property
+    def output_step(self) -> int:
+        return self.channels if self.along_channels else self.positions * self.output_stride
+
+    @property
+    def rounds(self) -> int:
+        """Of the loop over steps, which starts after the first. Zero when all are written out."""
+        rounds = (self.steps - 1) // self.unrolled_steps
+        return rounds if rounds > 1 else 0
+
+    def write(self, code: Assembly) -> None:
+        inputs, words = Cursor(code, "x"), Cursor(code, "w", prefetches=self.prefetches)
+        sums = [[code.value() for _ in range(self.positions)] for _ in range(self.channels)]
+        code.control("1:")
+        self._step(code, inputs, words, sums, 0)
+        if self.rounds:
+            self._loop(code, inputs, words, sums)
+        for step in range(1 + self.rounds * self.unrolled_steps, self.steps):
+            self._step(code, inputs, words, sums, step)
+        inputs.move_to(0 if self.along_channels else 2 * self.positions * self.input_stride)
+        output = self._finish(code, words, sums)
+        words.move_to(4 * self.words if self.along_channels else 0)
+        next_tile(code, output, self.output_step * self.epilogue.output_bytes)
+
+    def _loop(self, code: Assembly, inputs: Cursor, words: Cursor, sums: list[list[str]]) -> None:
+        strides = 4 * self.unrolled_steps, 4 * self.unrolled_steps * self.step_words
+        starts = inputs.position, words.position
+        # Every register is taken, so the loop counts by comparing a pointer with its limit in the frame.
+        code.store(code.add_constant(words.name, self.rounds * strides[1]), 4, "sp", LIMIT_SLOT)
+        code.control("2:")
+        words.start_line()
+        for step in range(1, 1 + self.unrolled_steps):
+            self._step(code, inputs, words, sums, step)
+        for cursor, start, stride in zip((inputs, words), starts, strides, strict=True):
+            cursor.move_to(start + stride)
+            cursor.position = start + self.rounds * stride
+        code.loop_until(words.name, LIMIT_SLOT, label=2)
+
+    def _step(self, code: Assembly, inputs: Cursor, words: Cursor, sums: list[list[str]], step: int) -> None:
+        """The shorter side of the tile stays in registers while the longer one streams past."""
+
+        def accumulate(channel: int, position: int, value: str, weight: str) -> None:
+            total = sums[channel][position]
+            addend = total if step else None
+            if not step and self.leading_words:
+                # The last position's register holds the bias until its own turn.
+                addend = sums[channel][-1]
+                if position == 0:
+                    words.load(4 * channel, into=addend)
+            code.multiply("smlad" if addend else "smuad", value, weight, addend, into=total)
+
+        values = (
+            inputs.load(2 * position * self.input_stride + 4 * step) for position in range(self.positions)
+        )
+        weights = self._weights(code, words, step)
+        if self.positions < self.channels:
+            held = list(values)
+            for channel, weight in weights:
+                for position, value in enumerate(held):
+                    accumulate(channel, position, value, weight)
+        else:
+            first, held_weights = next(values), list(weights)
+            for position, value in enumerate(chain([first], values)):
+                for channel, weight in held_weights:
+                    accumulate(channel, position, value, weight)
+
+    def _weights(self, code: Assembly, words: Cursor, step: int) -> Iterator[tuple[int, str]]:
+        start = 4 * (self.leading_words + step * self.step_words)
+        for index in range(self.step_words):
+            word = words.load(start + 4 * index)
+            if self.packing is Packing.WIDE:
+                yield index, word
+            elif self.packing is Packing.STACKED:
+                yield 2 * index + 1, word
+                yield 2 * index, code.widen(word, odd_bytes=False)
+            else:
+                yield 2 * index, code.widen(word, odd_bytes=False)
+                yield 2 * index + 1, code.widen(word, odd_bytes=True)
+
+    def _finish(self, code: Assembly, words: Cursor, sums: list[list[str]]) -> Cursor:
+        epilogue, stacked = self.epilogue, self.packing is Packing.STACKED
+        if stacked:
+            for channel in range(1, self.channels, 2):
+                pairs = zip(sums[channel], sums[channel - 1], strict=True)
+                sums[channel] = [code.arithmetic("sub", both, first) for both, first in pairs]
+        group = 2 if epilogue.bits == 16 and self.channels % 2 == self.output_stride % 2 == 0 else 1
+        output = None
+        for first in range(0, self.channels, group):
+            outputs = [
+                epilogue.finish(
+                    code,
+                    sums[channel],
+                    8 * (stacked and channel % 2),
+                    words,
+                    4 * (self.trailing_start + channel * epilogue.trailing_words),
+                )
+                for channel in range(first, first + group)
+            ]
+            output = output or output_cursor(code)
+            for position, values in enumerate(zip(*outputs, strict=True)):
+                epilogue.store(
+                    code, output, (position * self.output_stride + first) * epilogue.output_bytes, values
+                )
+        assert output is not None
+        return output

@@ -1,0 +1,247 @@
+"""Chooses the tile and the weight packing for a dense product, and packs its weights."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import Requantisation, Rounding, accumulator_bounds
+from ossicle.compiler.backends.tuned.assembly import LOAD_REACH
+from ossicle.compiler.backends.tuned.epilogues import Bias, Epilogue, Scaling
+from ossicle.compiler.backends.tuned.matrix_tiles import STACKED_SUM_LIMIT, MatrixTile, Packing
+from ossicle.compiler.backends.tuned.routines import (
+    BYTE_COST,
+    BYTES_PER_INSTRUCTION,
+    CALL_COST,
+    HEADERS,
+    INSTRUCTION_COST,
+)
+from ossicle.compiler.kernel import Constant, Function, render
+from ossicle.compiler.tensor import Array
+
+# Positions by channels. With more than eight sums, too few registers are left to load ahead.
+TILE_SHAPES = ((4, 2), (3, 2), (2, 2), (4, 1), (1, 6), (1, 5), (1, 4), (1, 3), (1, 2), (1, 1))
+MOST_UNROLLED_STEPS = 40
+ROUND_COST = 7.0
+TILE_COST = 9.0
+WIDENING_COST = 4.5
+WIDENED_STACK_BYTES = 640
+WIDE_FLASH_BYTES = 8 * 1024
+CACHED_BYTES = 12 * 1024
+SMALL_BYTES = 256
+STREAMING_USES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Integer weights [outputs, depth] and what becomes of their sums."""
+
+    weights: Array
+    bias: Array
+    requantisation: Requantisation | None
+    epilogue: Epilogue
+    input_peak: int
+
+    @property
+    def steps(self) -> int:
+        return -(-self.weights.shape[1] // 2)
+
+    @property
+    def can_stack(self) -> bool:
+        bound = accumulator_bounds(self.weights, np.zeros(1), self.input_peak).max()
+        return bool(bound < STACKED_SUM_LIMIT and self.weights.min() > -128)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """In a hop, `lines` runs of `positions` inputs each, met in `passes` walks over the weights."""
+
+    positions: int
+    input_stride: int
+    lines: int = 1
+    passes: int = 1
+    one_call: bool = True
+    """Each walk covers exactly one run."""
+
+    def streams(self, weight_bytes: int) -> bool:
+        """Whether weights are used so few times after each fetch that waiting for flash would show."""
+        fetches = self.passes if weight_bytes > CACHED_BYTES else 1
+        return self.lines * self.positions <= STREAMING_USES * fetches and weight_bytes > SMALL_BYTES
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """A way to compute a matrix on a workload. The last tile of channels overlaps the one before."""
+
+    matrix: Matrix
+    workload: Workload
+    tile: MatrixTile
+    rest: MatrixTile | None
+    """For the positions left over at the end of a run."""
+    widened: bool
+    """The weights are stored as bytes, and each tile's are widened onto the stack before it runs."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.matrix.weights)
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.outputs // self.tile.channels)
+
+    @property
+    def stored(self) -> MatrixTile:
+        """The tile whose layout the stored words have."""
+        return replace(self.tile, packing=Packing.BYTES) if self.widened else self.tile
+
+    @property
+    def functions(self) -> list[Function]:
+        return [tile.function() for tile in (self.tile, self.rest) if tile]
+
+    @property
+    def cost(self) -> float:
+        work = self.workload
+        whole = work.positions // self.tile.positions
+        cost = _tile_cost(self.tile) * whole + (_tile_cost(self.rest) + CALL_COST if self.rest else 0)
+        cost = (cost + (0 if self.tile.along_channels else CALL_COST)) * work.lines
+        cost += self.widened * work.passes * (WIDENING_COST * self.tile.steps + CALL_COST)
+        code = sum(_code_bytes(tile) for tile in (self.tile, self.rest) if tile)
+        return self.tiles * (cost + BYTE_COST * 4 * self.stored.words) + BYTE_COST * code
+
+    def constant(self, name: str) -> Constant:
+        """The packed weights, tile by tile, each with its channels' constants."""
+        matrix, tile = self.matrix, self.stored
+        firsts = np.minimum(np.arange(self.tiles) * tile.channels, self.outputs - tile.channels)
+        rows = firsts[:, None] + np.arange(tile.channels)
+        weights = np.pad(matrix.weights, ((0, 0), (0, matrix.weights.shape[1] % 2)))
+        leading, trailing = tile.epilogue.constants(matrix.bias, matrix.requantisation)
+        parts = (leading[rows], tile.packing.pack(weights[rows]), trailing[rows])
+        words = np.hstack([part.reshape(self.tiles, -1) for part in parts])
+        return Constant(name, words.astype(np.int32).ravel(), reads=self.workload.passes)
+
+
+def _step_instructions(tile: MatrixTile) -> int:
+    unpacking = {Packing.WIDE: 1, Packing.STACKED: 2, Packing.BYTES: 3}[tile.packing]
+    return tile.positions * (tile.channels + 1) + unpacking * tile.step_words
+
+
+def _tile_cost(tile: MatrixTile) -> float:
+    instructions = _step_instructions(tile)
+    cycles = max(tile.positions * tile.channels, instructions / 2)
+    # Unpacking bytes needs a register just when a large tile has none to spare.
+    cycles += tile.packing is Packing.BYTES and tile.positions > 2
+    finishing = tile.channels * (1 + tile.positions) * (1 + tile.epilogue.trailing_words) * 0.8
+    return (
+        tile.steps * (cycles + INSTRUCTION_COST * instructions)
+        + tile.rounds * ROUND_COST
+        + finishing
+        + TILE_COST
+    )
+
+
+def _code_bytes(tile: MatrixTile) -> float:
+    written = tile.steps - max(tile.rounds - 1, 0) * tile.unrolled_steps
+    finishing = tile.channels * tile.positions * (2 + tile.epilogue.trailing_words)
+    return BYTES_PER_INSTRUCTION * (written * _step_instructions(tile) + finishing + 12)
+
+
+def _unrolled(tile: MatrixTile, runs: int) -> MatrixTile:
+    """The tile with the loop length that best trades its overhead, over `runs` uses, against code size."""
+    choices = [
+        replace(tile, unrolled_steps=count) for count in range(1, min(tile.steps, MOST_UNROLLED_STEPS) + 1)
+    ]
+
+    def cost(choice: MatrixTile) -> float:
+        # Entering a loop and mispredicting its end cost about two more rounds.
+        rounds = choice.rounds + 2 if choice.rounds else 0
+        return runs * rounds * ROUND_COST + BYTE_COST * _code_bytes(choice)
+
+    return min(choices, key=cost)
+
+
+def _candidates(matrix: Matrix, work: Workload) -> Iterator[Product]:
+    outputs = len(matrix.weights)
+    ways = [
+        (Packing.STACKED if matrix.can_stack else Packing.BYTES, False),
+        (Packing.WIDE, False),
+        (Packing.WIDE, True),
+    ]
+    for (positions, channels), (packing, widened) in ((shape, way) for shape in TILE_SHAPES for way in ways):
+        late = matrix.epilogue.bias is not Bias.NONE and (
+            packing is Packing.STACKED or matrix.epilogue.sum_shift
+        )
+        tile = MatrixTile(
+            positions=positions,
+            channels=channels,
+            steps=matrix.steps,
+            packing=packing,
+            epilogue=replace(matrix.epilogue, bias=Bias.LAST) if late else matrix.epilogue,
+            input_stride=work.input_stride if work.positions > 1 else 0,
+            output_stride=outputs,
+            along_channels=work.one_call and work.positions == positions,
+            unrolled_steps=1,
+            prefetches=not widened and work.streams(matrix.weights.size),
+        )
+        if widened:
+            fits = channels == 2 and not tile.along_channels and 4 * tile.words <= WIDENED_STACK_BYTES
+        elif packing is Packing.WIDE:
+            fits = outputs == 1 or 2 * matrix.weights.size <= WIDE_FLASH_BYTES
+        else:
+            fits = channels % 2 == 0
+        span = 2 * (positions - 1) * tile.input_stride + 4 * min(tile.steps, 2 * MOST_UNROLLED_STEPS)
+        if fits and positions <= work.positions and channels <= outputs and span <= LOAD_REACH:
+            runs = work.lines * math.ceil(outputs / channels)
+            left_over = work.positions % positions
+            rest = (
+                _unrolled(replace(tile, positions=left_over, prefetches=False), runs) if left_over else None
+            )
+            yield Product(matrix, work, _unrolled(tile, runs * (work.positions // positions)), rest, widened)
+
+
+def best_product(matrix: Matrix, work: Workload) -> Product:
+    return min(_candidates(matrix, work), key=lambda product: product.cost)
+
+
+@dataclass(frozen=True, eq=False)
+class ProductFunction:
+    """`void name(const int16_t *x, const int32_t *words, int32_t *output)`, for use in another kernel."""
+
+    name: str
+    words: Constant
+    functions: list[Function]
+    includes: tuple[str, ...] = HEADERS
+
+
+def plan_product(
+    name: str,
+    weights: Array,
+    *,
+    positions: int = 1,
+    input_stride: int = 0,
+    calls: int = 1,
+    bias: Array | None = None,
+    multiplier: Array | None = None,
+    input_peak: int = 2**15,
+) -> ProductFunction:
+    """output[position][row] = bias[row] + weights[row] . x[position * input_stride :], `calls` times a hop.
+
+    With a `multiplier`, each sum is then scaled by SMMULR. `x` starts on a word and `input_stride` is even.
+    An odd row is read one element too far. `name` is that of the constant.
+    """
+    assert input_stride % 2 == 0
+    scaled = (
+        None
+        if multiplier is None
+        else Requantisation(multiplier, np.full(len(weights), -1), Rounding.HIGH_WORD)
+    )
+    epilogue = Epilogue(
+        Scaling.HIGH_WORD if scaled else Scaling.NONE, Bias.NONE if bias is None else Bias.FIRST
+    )
+    matrix = Matrix(weights, np.zeros(len(weights)) if bias is None else bias, scaled, epilogue, input_peak)
+    product = best_product(matrix, Workload(positions, input_stride, lines=calls, passes=calls))
+    identity = repr((product.tile, product.rest, product.widened, positions))
+    function = f"product_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    source = render("tuned/product_function.c.j2", name=function, product=product)
+    return ProductFunction(function, product.constant(name), [*product.functions, Function(function, source)])

@@ -1,0 +1,174 @@
+"""Orders instructions for the Cortex-M7's two issue slots, and gives their values registers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from ossicle.compiler.backends.tuned.assembly import Instruction, Stage, Unit
+
+FIXED_REGISTERS = {"x": "r0", "w": "r1", "sp": "sp"}
+FREE_REGISTERS = ("r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "lr")
+LOOK_AHEAD = 20
+OLDER_SLOT_CHOICES = 4
+
+# Cycles from a result's issue until it can be read at each stage.
+_ONE_CYCLE = {Stage.EARLY: 2, Stage.FACTOR: 1, Stage.LATE: 1, Stage.ADDEND: 1, Stage.STORED: 0}
+_TWO_CYCLES = {Stage.EARLY: 3, Stage.FACTOR: 2, Stage.LATE: 2, Stage.ADDEND: 1, Stage.STORED: 0}
+_LATENCY = {Unit.LOAD: _ONE_CYCLE | {Stage.FACTOR: 2}, Unit.MULTIPLY: _TWO_CYCLES, Unit.SATURATE: _TWO_CYCLES}
+
+_OLDER_SLOT_ONLY = {Unit.WIDEN, Unit.PACK, Unit.SATURATE}
+_EXCLUSIVE = ({Unit.MULTIPLY, Unit.STORE}, {Unit.SHIFTED, Unit.PACK, Unit.SATURATE})
+
+
+def _can_pair(older: Instruction, younger: Instruction) -> bool:
+    units = {older.unit, younger.unit}
+    if units == {Unit.LOAD} and older.address and younger.address:
+        # Two loads pair only across the two banks, which is known only when they share a base.
+        (base, offset), (other_base, other_offset) = older.address, younger.address
+        return base == other_base and (offset - other_offset) % 8 == 4
+    return younger.unit not in _OLDER_SLOT_ONLY and not any(units <= group for group in _EXCLUSIVE)
+
+
+def _values(instruction: Instruction) -> set[str]:
+    return {*instruction.writes, *(name for name, _ in instruction.reads)} - FIXED_REGISTERS.keys()
+
+
+def _dependencies(block: Sequence[Instruction]) -> list[list[tuple[int, int]]]:
+    """For each instruction, those that it must follow and by how many cycles."""
+    writer: dict[str, int] = {}
+    readers: dict[str, list[int]] = {}
+    result = []
+    for index, instruction in enumerate(block):
+        follows = [
+            (writer[name], _LATENCY.get(block[writer[name]].unit, _ONE_CYCLE)[stage])
+            for name, stage in instruction.reads
+            if name in writer
+        ]
+        for name in instruction.writes:
+            follows += [(reader, 0) for reader in readers.pop(name, [])]
+            writer[name] = index
+        for name, _ in instruction.reads:
+            if name not in instruction.writes:
+                readers.setdefault(name, []).append(index)
+        result.append(follows)
+    return result
+
+
+class _Pressure:
+    """Counts the values that hold a register, as instructions are issued and taken back."""
+
+    def __init__(self, routine: Iterable[Instruction]) -> None:
+        self.mentions = Counter(name for instruction in routine for name in _values(instruction))
+        self.seen = dict.fromkeys(self.mentions, 0)
+        self.live = 0
+
+    def issue(self, values: set[str]) -> None:
+        for name in values:
+            self.live += self.seen[name] == 0
+            self.seen[name] += 1
+            self.live -= self.seen[name] == self.mentions[name]
+
+    def take_back(self, values: set[str]) -> None:
+        for name in values:
+            self.live += self.seen[name] == self.mentions[name]
+            self.seen[name] -= 1
+            self.live -= self.seen[name] == 0
+
+
+class _BlockScheduler:
+    """Fills one cycle at a time, keeping the multiplier busy and otherwise following the written order."""
+
+    def __init__(self, block: Sequence[Instruction], pressure: _Pressure) -> None:
+        self.block = block
+        self.values = [_values(instruction) for instruction in block]
+        self.follows = _dependencies(block)
+        self.pressure = pressure
+        self.waiting = list(range(len(block)))
+        self.issued_at: dict[int, int] = {}
+        self.cycle = 0
+
+    def run(self) -> Iterator[Instruction]:
+        while self.waiting:
+            for index in max(self._bundles(), key=self._merit, default=()):
+                self._issue(index)
+                self.waiting.remove(index)
+                yield self.block[index]
+            self.cycle += 1
+
+    def _merit(self, bundle: tuple[int, ...]) -> tuple[bool, int, int]:
+        return any(self.block[index].unit is Unit.MULTIPLY for index in bundle), len(bundle), -sum(bundle)
+
+    def _bundles(self) -> list[tuple[int, ...]]:
+        bundles: list[tuple[int, ...]] = []
+        for older in list(filter(self._leaves_room, self._ready()))[:OLDER_SLOT_CHOICES]:
+            self._issue(older)
+            partners = (each for each in self._ready() if _can_pair(self.block[older], self.block[each]))
+            bundles += [(older,), *((older, younger) for younger in filter(self._leaves_room, partners))]
+            self.pressure.take_back(self.values[older])
+            del self.issued_at[older]
+        return bundles
+
+    def _issue(self, index: int) -> None:
+        self.issued_at[index] = self.cycle
+        self.pressure.issue(self.values[index])
+
+    def _ready(self) -> list[int]:
+        never = self.cycle + 1
+        return [
+            index
+            for index in self.waiting[:LOOK_AHEAD]
+            if index not in self.issued_at
+            and all(
+                self.issued_at.get(other, never) + gap <= self.cycle for other, gap in self.follows[index]
+            )
+        ]
+
+    def _leaves_room(self, index: int) -> bool:
+        """Whether the instructions that this one would overtake still find registers."""
+        if all(self.pressure.seen.get(name, 1) for name in self.block[index].writes):
+            return True
+        overtaken = [
+            other for other in self.waiting[:LOOK_AHEAD] if other < index and other not in self.issued_at
+        ]
+        peak = 0
+        for each in (index, *overtaken):
+            self.pressure.issue(self.values[each])
+            peak = max(peak, self.pressure.live)
+        for each in (index, *overtaken):
+            self.pressure.take_back(self.values[each])
+        return peak <= len(FREE_REGISTERS) or not overtaken
+
+
+def schedule(routine: Sequence[Instruction]) -> tuple[list[Instruction], int]:
+    """The routine reordered between its labels and branches, and the cycles of one pass through it.
+
+    Its written order must fit the registers.
+    """
+    pressure = _Pressure(routine)
+    ordered: list[Instruction] = []
+    cycles = 0
+    for is_control, block in groupby(routine, lambda instruction: instruction.unit is Unit.CONTROL):
+        if is_control:
+            ordered += block
+        else:
+            scheduler = _BlockScheduler(list(block), pressure)
+            ordered += scheduler.run()
+            cycles += scheduler.cycle
+    return ordered, cycles
+
+
+def assign_registers(routine: Sequence[Instruction]) -> list[str]:
+    """The routine as text. Loaded values take low registers, where loads have a 16-bit encoding."""
+    last_use = {name: index for index, instruction in enumerate(routine) for name in _values(instruction)}
+    registers = dict(FIXED_REGISTERS)
+    free = set(FREE_REGISTERS)
+    lines = []
+    for index, instruction in enumerate(routine):
+        free |= {registers[name] for name, _ in instruction.reads if last_use.get(name) == index}
+        choose = max if instruction.unit is Unit.MULTIPLY else min
+        for name in instruction.writes:
+            if name not in registers:
+                registers[name] = choose(free, key=FREE_REGISTERS.index)
+                free.remove(registers[name])
+        lines.append(instruction.text.format_map(registers))
+    return lines
