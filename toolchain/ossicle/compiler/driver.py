@@ -87,7 +87,7 @@ def compile_network(
     memories: Memories = Memories(),  # noqa: B008
     prefix: str = "model",
 ) -> CompiledNetwork:
-    """`graph` is left as it was. A graph that is already quantised needs no ranges, and keeps its arithmetic."""
+    """`graph` is left as it was. One that is already quantised needs no ranges, and keeps its arithmetic."""
     check_prefix(prefix)
     target = find_backend(backend)
     macs, parameters = graph.macs, graph.parameters

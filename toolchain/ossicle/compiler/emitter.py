@@ -103,7 +103,8 @@ class _Program:
     def _tensor_pointer(self, element: str, name: str, tensor: Tensor, label: str) -> str:
         if tensor.constant is None:
             return _arena_pointer(element, name, self.plan.tensors[tensor])
-        return f"{element} *{name} = {self._array_name(f'{label}_{name}', tensor.constant.astype(tensor.dtype))};"
+        source = self._array_name(f"{label}_{name}", tensor.constant.astype(tensor.dtype))
+        return f"{element} *{name} = {source};"
 
     def _constant_pointer(self, constant: Constant, label: str) -> str:
         name = f"{label}_{constant.name}"

@@ -52,7 +52,7 @@ class Quantisation:
         return max(self.zero_point - self.low, self.high - self.zero_point)
 
     def limits(self, clamp: tuple[float, float]) -> tuple[int, int]:
-        """The least and greatest integer after an activation that clamps real values, rounded as TFLite does."""
+        """The least and greatest integer after real values are clamped, rounded as TFLite does."""
         steps = (np.array(clamp, np.float32) / np.float32(self.scale)).astype(np.float64)
         rounded = np.trunc(steps + np.copysign(0.5, steps)) + self.zero_point
         low, high = np.clip(rounded, self.low, self.high)

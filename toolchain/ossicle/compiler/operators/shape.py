@@ -69,7 +69,7 @@ class Upsample(Rearrangement):
 
 @dataclass(eq=False, kw_only=True)
 class Concat(Operator):
-    """Inputs joined along channels. Those in another format than the output are converted, as TFLite would."""
+    """Inputs joined along channels. Any not in the output's format is converted, as TFLite would."""
 
     def conversion(self, tensor: Tensor) -> Requantisation | None:
         """How an input reaches the output's format, or None if it is only copied."""

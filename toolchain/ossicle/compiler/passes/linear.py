@@ -16,7 +16,7 @@ _WIDEST_PEAK_RATIO = 8
 
 
 def fold_linear_pairs(graph: Graph) -> None:
-    """A convolution with no activation, then a pointwise layer, is one convolution. Use it where it is cheaper."""
+    """A convolution with no activation, then a pointwise layer, become one wherever that is cheaper."""
     for second in list(graph.nodes):
         if not isinstance(second, Conv) or not second.is_pointwise or len(second.inputs) > 1:
             continue
