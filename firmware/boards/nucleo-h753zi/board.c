@@ -1,22 +1,25 @@
 #include "chip.h"
 
 #define DWT_UNLOCK_KEY 0xC5ACCE55u
-#define NO_ACCESS 0u
-#define READ_ONLY 6u
-#define SPAN_BITS(bits) (((bits) - 1u) << MPU_RASR_SIZE_Pos)
+
+#define CLOSED (MPU_RASR_XN_Msk | MPU_RASR_S_Msk)
+#define READ_ONLY (6u << MPU_RASR_AP_Pos | 1u << MPU_RASR_TEX_Pos)
+#define STACK_GUARD_BITS 17
+
+static void set_region(uint32_t number, uint32_t start, uint32_t size_bits, uint32_t attributes) {
+    MPU->RNR = number;
+    MPU->RBAR = start;
+    MPU->RASR = attributes | (size_bits - 1) << MPU_RASR_SIZE_Pos | MPU_RASR_ENABLE_Msk;
+}
 
 static void protect_memory(void) {
     /* Nothing is fitted at 0x60000000-0xDFFFFFFF, and a speculative read there can hang the bus. The
      * region spans the address space in eighths, of which the lowest three and the top one are left out. */
-    MPU->RNR = 0;
-    MPU->RBAR = 0;
-    MPU->RASR = MPU_RASR_XN_Msk | NO_ACCESS << MPU_RASR_AP_Pos | MPU_RASR_S_Msk |
-                0x87u << MPU_RASR_SRD_Pos | SPAN_BITS(32) | MPU_RASR_ENABLE_Msk;
+    set_region(0, 0, 32, CLOSED | 0x87u << MPU_RASR_SRD_Pos);
     /* ITCM starts at address zero, where a store through a null pointer would rewrite a kernel. */
-    MPU->RNR = 1;
-    MPU->RBAR = D1_ITCMRAM_BASE;
-    MPU->RASR = READ_ONLY << MPU_RASR_AP_Pos | 1u << MPU_RASR_TEX_Pos |
-                SPAN_BITS(16) | MPU_RASR_ENABLE_Msk;
+    set_region(1, D1_ITCMRAM_BASE, 16, READ_ONLY);
+    /* Below the stack. The bus would refuse an overflow too, but only after the store had retired. */
+    set_region(2, D1_DTCMRAM_BASE - (1u << STACK_GUARD_BITS), STACK_GUARD_BITS, CLOSED);
     MPU->CTRL = MPU_CTRL_PRIVDEFENA_Msk | MPU_CTRL_ENABLE_Msk;
     __DSB();
     __ISB();

@@ -1,5 +1,4 @@
 /* A stand-in for a generated audio library: the running sum over hops of body minus microphone. */
-#define VALUES 128
 #include "model_network.h"
 
 #define MODEL_HOP VALUES

@@ -1,12 +1,8 @@
 /* A stand-in for a generated network, with state, whose results the tests can work out in NumPy. */
 #include <stdint.h>
 
-#ifndef VALUES
-#define VALUES 1500
-#endif
-#ifndef BALLAST_BYTES
+#define VALUES 128
 #define BALLAST_BYTES 4
-#endif
 
 #define MODEL_NETWORK_INPUT_COUNT 2
 #define MODEL_NETWORK_OUTPUT_COUNT 1

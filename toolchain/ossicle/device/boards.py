@@ -34,6 +34,7 @@ class Board:
     baud: int
     pyocd_target: str
     probe_vendor_id: int
+    probe_product_ids: list[int]
     memories: dict[str, Memory]
     """flash, itcm, dtcm and axi_sram."""
     revisions: dict[str, int]

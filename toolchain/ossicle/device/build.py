@@ -98,11 +98,12 @@ def _compile(board: Board, files: Mapping[str, str], folder: Path, kind: Kind) -
     common = [*board.compiler_flags, *_COMMON_FLAGS]
     own = [*common, *_OWN_FLAGS, "-DOSSICLE_PROFILE"]
     generated = [*own, "-O2", *shlex.split(os.environ.get("OSSICLE_CFLAGS", ""))]
+    library = [*common, *_CMSIS_FLAGS]
     application = [*own, "-Os", f"-DBOARD_BAUD={board.baud}u"]
     engine = [*application, "-DOSSICLE_AUDIO"] if kind == "audio" else application
 
     jobs = {folder / name: generated for name in sorted(files) if name.endswith((".c", ".S"))}
-    jobs |= dict.fromkeys(cmsis.sources_for(files.values()), [*common, *_CMSIS_FLAGS])
+    jobs |= dict.fromkeys(cmsis.sources_for(files.values()), library)
     jobs |= dict.fromkeys(sorted([*_APPLICATION.glob("*.c"), *board.folder.glob("*.[cS]")]), application)
     jobs[_APPLICATION / "engine.c"] = engine
 

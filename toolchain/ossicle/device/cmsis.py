@@ -31,6 +31,8 @@ _NN_ARCHIVE = Pin(
 )
 _STM32H7 = "boards/stm32/H7/Drivers/CMSIS"
 
+_TABLE_FILES = ("arm_common_tables.c", "arm_const_structs.c")
+_TABLE_PREFIXES = ("arm_cfft_sR", "arm_rfft_fast_sR")
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _SYMBOL = re.compile(r"\barm_\w+")
 _FUNCTION = re.compile(r"^(?!static|extern|__STATIC)(?:\w[\w \t*]*?)?\b(arm_\w+)\s*\([^;{}]*\)\s*\{", re.M)
@@ -95,13 +97,10 @@ def sources_for(texts: Iterable[str]) -> list[Path]:
         if source and source not in needed:
             needed.add(source)
             pending |= _symbols_in(source.read_text(encoding="latin-1"))
-        if (source and source.is_relative_to(dsp)) or symbol.startswith(("arm_cfft_sR", "arm_rfft_fast_sR")):
+        if (source and source.is_relative_to(dsp)) or symbol.startswith(_TABLE_PREFIXES):
             # Tables are named through token pasting. The linker drops those that go unused.
             needed |= {dsp / "Source/CommonTables" / name for name in _TABLE_FILES}
     return sorted(needed)
-
-
-_TABLE_FILES = ("arm_common_tables.c", "arm_const_structs.c")
 
 
 def _symbols_in(text: str) -> set[str]:
@@ -143,7 +142,7 @@ def _unpacked(archive: Pin) -> Path:
 
 
 def _extract(archive: Pin, content: bytes, tree: Path) -> None:
-    """Write out the components' sources and headers. The archive's hash was checked, so its names are safe."""
+    """Write out the components' files. The archive's hash was checked, so its names are safe."""
     wanted = [
         PurePosixPath(component.folder, part)
         for component in COMPONENTS

@@ -26,22 +26,22 @@ def connect(
     """
     with ExitStack() as stack:
         patience = Patience()
-        flashed = False
+        loaded = emulate
         if emulate:
             if port or probe or not firmware:
                 raise InputError("the emulated board has no --port or --probe, and cannot be attached to")
             from ossicle.device.emulator import EmulatedBoard
 
             emulated = stack.enter_context(EmulatedBoard(firmware.kept_elf))
-            port, patience = emulated.port, Patience(instructions_run=lambda: emulated.instructions)
+            port, patience = emulated.port, Patience(cycles_run=lambda: emulated.cycles)
         elif firmware:
-            flashed, port = _flash(board, firmware, port, probe)
+            loaded, port = _flash(board, firmware, port, probe)
         port = port or find_port(board, probe)
 
         link = Link(board, Session(stack.enter_context(open_port(port, board.baud)), patience))
         info = link.info()
         if firmware and info.build_hash != firmware.build_hash:
-            cause = "is that another board's port?" if flashed else "no debug probe was found to flash it"
+            cause = "is that another board's port?" if loaded else "no debug probe was found to flash it"
             raise ToolError(f"{port} answers as build {info.build_hash}, not {firmware.build_hash}; {cause}")
         if info.clock_hz != board.clock_hz:
             say(f"Revision {info.revision} silicon: running at {info.clock_hz / 1e6:g} MHz")

@@ -81,14 +81,13 @@ class Link:
     def info(self) -> Info:
         """Describe the board as it is now, after testing its cycle counter."""
         record = self._session.transact(Action.DESCRIBE, read=(_INFO_BUFFER, _INFO.size))
-        build_hash, clock_hz, revision, external, *memory, stack, _, cycles, instructions = _INFO.unpack(
-            record
-        )
+        build_hash, clock_hz, revision, external, *counts = _INFO.unpack(record)
+        *memory, stack, _, cycles, instructions = counts
         # A turn takes one cycle when both of its instructions issue together, and three at worst.
         if not 0.9 <= cycles / _COUNTER_TEST_TURNS <= 4:
             raise ToolError(
-                f"the cycle counter failed its self-test: {cycles:,} cycles for {_COUNTER_TEST_TURNS:,} turns "
-                "of a loop; detach any debugger and power the board off and on"
+                f"the cycle counter failed its self-test: {cycles:,} cycles for "
+                f"{_COUNTER_TEST_TURNS:,} turns of a loop; detach any debugger and power the board off and on"
             )
         names = {code: name for name, code in self._board.revisions.items()}
         return Info(
@@ -124,9 +123,8 @@ class Link:
         if not self._hop:
             raise InputError("the board holds a bare network, which takes tensors and not audio")
         channels = [channel for channel in (body, mic) if channel is not None][: self._channels]
-        if [(channel.shape, channel.dtype) for channel in channels] != [
-            ((self._hop,), np.int16)
-        ] * self._channels:
+        forms = [(channel.shape, channel.dtype) for channel in channels]
+        if forms != [((self._hop,), np.int16)] * self._channels:
             raise InputError(f"this firmware takes {self._channels} channel(s) of {self._hop} int16 samples")
         audio = (_AUDIO_BUFFER, b"".join(channel.tobytes() for channel in channels))
         results = self._results(layers)
@@ -162,11 +160,7 @@ class Link:
 
     def _outcome(self, results: bytes, inputs: list[bytes], outputs: list[bytes]) -> Hop:
         audio_offset = len(STAGES) * _COST.size
-        costs = [
-            Cost(cycles, instructions if self._emulated else None)
-            for cycles, instructions in _COST.iter_unpack(
-                results[:audio_offset] + results[self._layers_offset :]
-            )
-        ]
+        counts = _COST.iter_unpack(results[:audio_offset] + results[self._layers_offset :])
+        costs = [Cost(cycles, instructions if self._emulated else None) for cycles, instructions in counts]
         audio = np.frombuffer(results, np.int16, self._hop, audio_offset)
         return Hop(audio, dict(zip(STAGES, costs, strict=False)), costs[len(STAGES) :], inputs, outputs)

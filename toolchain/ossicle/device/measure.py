@@ -50,7 +50,7 @@ def measure_network(
     probe: str | None = None,
     out_dir: Path | None = None,
 ) -> Measurement:
-    """`inputs` holds, for each network input, quantised values of (hops, *shape), as the interpreter takes."""
+    """`inputs` is as the interpreter takes it: for each network input, integers of (hops, *shape)."""
     board = board or load_board()
     names = [layer.name for layer in compiled.layers]
     with tempfile.TemporaryDirectory() as scratch:

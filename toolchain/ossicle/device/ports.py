@@ -17,9 +17,10 @@ _WRITE_SECONDS = 5
 
 def probe_ports(board: Board) -> dict[str, str]:
     """The serial port of each attached probe, to the probe's serial number."""
-    ports = sorted(list_ports.comports())
     return {
-        port.device: (port.serial_number or "").upper() for port in ports if port.vid == board.probe_vendor_id
+        port.device: (port.serial_number or "").upper()
+        for port in sorted(list_ports.comports())
+        if port.vid == board.probe_vendor_id and port.pid in board.probe_product_ids
     }
 
 

@@ -81,7 +81,7 @@ def _program(session: Session, contents: dict[int, bytes]) -> None:
     for address, data in contents.items():
         stored = bytes(target.read_memory_block8(address, len(data)))
         if stored != data:
-            offset = len(os.path.commonprefix([stored, data]))
+            offset = next(index for index, byte in enumerate(stored) if byte != data[index])
             raise ToolError(
                 f"the flash reads back wrong at 0x{address + offset:08X}; the chip may be worn out"
             )
