@@ -33,7 +33,7 @@ def connect(
             from ossicle.device.emulator import EmulatedBoard
 
             emulated = stack.enter_context(EmulatedBoard(firmware.kept_elf))
-            port, patience = emulated.port, Patience(cycles_run=lambda: emulated.cycles)
+            port, patience = emulated.port, Patience(instructions_run=lambda: emulated.instructions)
         elif firmware:
             loaded, port = _flash(board, firmware, port, probe)
         port = port or find_port(board, probe)

@@ -7,12 +7,19 @@ from pyocd.core import exceptions
 from pyocd.core.session import Session
 from pyocd.flash.loader import MemoryLoader
 from pyocd.probe.debug_probe import DebugProbe
+from pyocd.probe.stlink.constants import Status
 from pyocd.probe.stlink_probe import StlinkProbe
 
 from ossicle.device import image
 from ossicle.device.boards import Board
 from ossicle.device.ports import probe_ports
 from ossicle.errors import InputError, ToolError
+
+# pyOCD raises these as the probe's faults, though they are its report that the chip is silent.
+_SILENT_CHIP = [
+    Status.get_error_message(status)
+    for status in (Status.JTAG_NO_DEVICE_CONNECTED, Status.JTAG_GET_IDCODE_ERROR, Status.JTAG_DBG_POWER_ERROR)
+]
 
 
 def attached_probes() -> list[DebugProbe]:
@@ -24,7 +31,8 @@ def choose_probe(board: Board, wanted: str | None, port: str | None) -> DebugPro
     attached = attached_probes()
     numbers = ", ".join(probe.unique_id for probe in attached)
     # realpath, because users name ports through /dev/serial/by-id.
-    owner = probe_ports(board).get(os.path.realpath(port)) if port else None
+    owners = {os.path.realpath(name): number for name, number in probe_ports(board).items()}
+    owner = owners.get(os.path.realpath(port)) if port else None
     if wanted and owner and wanted.upper() not in owner:
         raise InputError(f"{port} belongs to probe {owner}, not to {wanted}")
     matches = [probe for probe in attached if (owner or wanted or "").upper() in probe.unique_id.upper()]
@@ -43,25 +51,22 @@ def flash(board: Board, probe: DebugProbe, elf: Path) -> None:
         "no_config": True,
         "hide_programming_progress": True,
     }
-    name = f"probe {probe.unique_id}"
     try:
         with Session(probe, options=options) as session:
             _program(session, image.flash_contents(elf))
-    except (exceptions.ProbeError, OSError) as error:
-        raise ToolError(
-            f"{name} failed: {_line(error)}; close any debugger that is using it, or plug it in again"
-        ) from error
-    except exceptions.FlashFailure as error:
-        raise ToolError(
-            f"the {board.chip}'s flash could not be written: {_line(error)}; is it write-protected?"
-        ) from error
-    except exceptions.Error as error:
-        raise ToolError(
-            f"{name} works, but the {board.chip} behind it does not answer: {_line(error)}; "
-            "check the board's power jumpers and its read protection"
-        ) from error
-    except AssertionError as error:  # How pyOCD's target reports another chip's identity code.
-        raise ToolError(f"the chip behind {name} is not an {board.chip}: {_line(error)}") from error
+    except (exceptions.Error, OSError, AssertionError) as error:
+        raise ToolError(_explain(error, f"probe {probe.unique_id}", board.chip)) from error
+
+
+def _explain(error: Exception, probe: str, chip: str) -> str:
+    detail = " ".join(str(error).split()) or type(error).__name__
+    if isinstance(error, AssertionError):  # How pyOCD's target reports another chip's identity code.
+        return f"the chip behind {probe} is not an {chip}: {detail}"
+    if isinstance(error, exceptions.FlashFailure):
+        return f"the {chip}'s flash could not be written: {detail}; is it write-protected?"
+    if isinstance(error, exceptions.ProbeError | OSError) and detail not in _SILENT_CHIP:
+        return f"{probe} failed: {detail}; close any debugger that is using it, or plug it in again"
+    return f"{probe} works, but the {chip} does not answer it: {detail}; check its power and read protection"
 
 
 def _program(session: Session, contents: dict[int, bytes]) -> None:
@@ -86,7 +91,3 @@ def _program(session: Session, contents: dict[int, bytes]) -> None:
                 f"the flash reads back wrong at 0x{address + offset:08X}; the chip may be worn out"
             )
     target.reset()
-
-
-def _line(error: BaseException) -> str:
-    return " ".join(str(error).split()) or type(error).__name__

@@ -21,7 +21,7 @@ _ENVELOPE = struct.Struct("<IHBB")
 _COMMAND = struct.Struct("<IIHHHH")
 _CHECK_BYTES = 4
 _LONGEST_FRAME = 2 * CHUNK_BYTES
-_IDLE_CYCLES = 200_000
+_IDLE_INSTRUCTIONS = 200_000  # More than it takes to poll a quiet port and drop a damaged frame.
 _OK, _NO_SESSION, _REFUSED, _FAULT, _REQUEST = 0, 1, 2, 3, 0xFF
 
 
@@ -39,9 +39,9 @@ class Action(enum.IntFlag):
 class Patience:
     resend_seconds: float = 0.2
     give_up_seconds: float = 5.0
-    cycles_run: Callable[[], int] = lambda: 0
+    instructions_run: Callable[[], int] = lambda: 0
     """An emulated board may need far longer than silicon. While this count moves, the host just waits."""
-    most_cycles: int = 2**31
+    most_instructions: int = 2**31
 
 
 def encode_frame(payload: bytes) -> bytes:
@@ -111,7 +111,7 @@ class Session:
 
     def _send_until_answered(self, request: bytes) -> bytes:
         patience = self._patience
-        first_count = latest_count = patience.cycles_run()
+        first_count = latest_count = patience.instructions_run()
         heard = 0
         self._port.write(request)
         # Waits are counted, not timed, so that a host that was suspended does not blame the board.
@@ -126,13 +126,13 @@ class Session:
                     return reply
                 if overdue:
                     break
-            earlier_count, latest_count = latest_count, patience.cycles_run()
-            if latest_count - first_count > patience.most_cycles:
+            earlier_count, latest_count = latest_count, patience.instructions_run()
+            if latest_count - first_count > patience.most_instructions:
                 raise ToolError(
-                    f"no answer on {self._port.port} in {patience.most_cycles:,} estimated cycles: "
+                    f"no answer on {self._port.port} in {patience.most_instructions:,} instructions: "
                     "the firmware may be in an endless loop"
                 )
-            if latest_count - earlier_count < _IDLE_CYCLES:
+            if latest_count - earlier_count < _IDLE_INSTRUCTIONS:
                 waits_left -= 1
                 self.resends += 1
                 self._port.write(request)
