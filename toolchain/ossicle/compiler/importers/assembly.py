@@ -1,0 +1,253 @@
+"""Builds a graph for an importer, from steps that read like NumPy. Steps on constants happen at once."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import Requantisation
+from ossicle.compiler.graph import Graph, Operator
+from ossicle.compiler.operators.conv import Conv
+from ossicle.compiler.operators.pool import Pool
+from ossicle.compiler.operators.shape import Concat, Reshape
+from ossicle.compiler.operators.strided_copy import Pad, StridedCopy, Walk
+from ossicle.compiler.passes.dead_code import remove_dead_nodes
+from ossicle.compiler.tensor import Array, Quantisation, Tensor
+
+# Four times the RAM of the largest Cortex-M7.
+MAX_TENSOR_SIZE = 2**23
+Padding = tuple[int, int, int, int]
+
+
+def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    sizes = tuple(int(size) for size in shape)
+    if min(sizes, default=1) < 1 or math.prod(sizes) > MAX_TENSOR_SIZE:
+        raise ValueError(f"a tensor of shape {list(sizes)} is empty or has over {MAX_TENSOR_SIZE:,} elements")
+    return sizes or (1,)
+
+
+def same_padding(image: Sequence[int], reach: Sequence[int], stride: Sequence[int]) -> Padding:
+    """What keeps ceil(size / stride) outputs, with any odd row or column at the end."""
+    rows, columns = (
+        max((-(-image[i] // stride[i]) - 1) * stride[i] + reach[i] - image[i], 0) for i in (0, 1)
+    )
+    return rows // 2, rows - rows // 2, columns // 2, columns - columns // 2
+
+
+def window_counts(
+    image: Sequence[int], reach: Sequence[int], stride: Sequence[int], padding: Padding
+) -> list[int]:
+    if min(*reach, *stride) < 1 or min(padding) < 0:
+        raise ValueError("windows and strides must be positive")
+    padded = checked_shape([image[0] + sum(padding[:2]), image[1] + sum(padding[2:]), *image[2:]])
+    return [(padded[axis] - reach[axis]) // stride[axis] + 1 for axis in (0, 1)]
+
+
+def reach_of(kernel: Sequence[int], dilation: Sequence[int]) -> list[int]:
+    if min(dilation) < 1:
+        raise ValueError("dilations must be positive")
+    return [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation, strict=True)]
+
+
+class Assembly:
+    """New tensors have their source's quantisation, if it has one, unless a step is told another."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Operator] = []
+        self.label = ""
+        """What the nodes added next are named after."""
+        self._uses: Counter[str] = Counter()
+
+    def add(
+        self,
+        kind: type[Operator],
+        inputs: list[Tensor],
+        shape: Sequence[int],
+        to: Quantisation | None,
+        **fields: Any,
+    ) -> Tensor:
+        if kind is Conv and inputs[0].constant is not None:
+            raise ValueError("its input is a constant")
+        name = self.label
+        while self._uses[name]:
+            self._uses[self.label] += 1
+            name = f"{self.label}.{self._uses[self.label] - 1}"
+        self._uses[name] += 1
+        output = Tensor(name, checked_shape(shape), to)
+        self.nodes.append(kind(name=name, inputs=inputs, output=output, **fields))
+        return output
+
+    def constant(self, values: Array, quantisation: Quantisation | None = None) -> Tensor:
+        self._uses[""] += 1
+        return Tensor(f"{self.label}.constant{self._uses['']}", values.shape, quantisation, values)
+
+    def reshape(self, source: Tensor, shape: Sequence[int]) -> Tensor:
+        if source.constant is not None:
+            return self.constant(source.constant.reshape(shape), source.quantisation)
+        if math.prod(shape) != source.size:
+            raise ValueError(f"{list(source.shape)} cannot be reshaped to {list(shape)}")
+        return (
+            source
+            if tuple(shape) == source.shape
+            else self.add(Reshape, [source], shape, source.quantisation)
+        )
+
+    def view(self, source: Tensor, view: Callable[[Array], Array]) -> Tensor:
+        """What a NumPy slice, transpose or broadcast of the source shows."""
+        if source.constant is not None:
+            return self.constant(np.array(view(source.constant)), source.quantisation)
+        walk = Walk.of(source.shape, view)
+        if walk.is_dense and math.prod(walk.shape) == source.size:
+            return self.reshape(source, walk.shape)
+        return self.add(StridedCopy, [source], walk.shape, source.quantisation, walk=walk)
+
+    def part(self, source: Tensor, axis: int, start: int, stop: int) -> Tensor:
+        before = (slice(None),) * range(len(source.shape))[axis]
+        return self.view(source, lambda whole: whole[(*before, slice(start, stop))])
+
+    def transpose(self, source: Tensor, order: Sequence[int]) -> Tensor:
+        return self.view(source, lambda whole: whole.transpose(order))
+
+    def repeat(self, source: Tensor, factors: Sequence[int]) -> Tensor:
+        """Each element so many times along each axis: nearest-neighbour upsampling."""
+        pairs = list(zip(source.shape, factors, strict=True))
+        shape = checked_shape([size * factor for size, factor in pairs])
+        between = range(1, 2 * len(shape), 2)
+        spread = self.view(
+            source, lambda whole: np.broadcast_to(np.expand_dims(whole, tuple(between)), np.ravel(pairs))
+        )
+        return self.reshape(spread, shape)
+
+    def concatenate(self, sources: list[Tensor], axis: int) -> Tensor:
+        if all(source.constant is not None for source in sources):
+            values = np.concatenate([np.asarray(source.constant) for source in sources], axis)
+            return self.constant(values, sources[0].quantisation)
+        shape = list(sources[0].shape)
+        axis = range(len(shape))[axis]
+        if len({(source.shape[:axis], source.shape[axis + 1 :]) for source in sources}) > 1:
+            raise ValueError("the inputs differ on another axis than the one joined")
+        shape[axis] = sum(source.shape[axis] for source in sources)
+        rows = [self.reshape(source, [*shape[:axis], math.prod(source.shape[axis:])]) for source in sources]
+        joined = self.add(Concat, rows, [*shape[:axis], math.prod(shape[axis:])], sources[0].quantisation)
+        return self.reshape(joined, shape)
+
+    def pad(self, source: Tensor, widths: Array, value: float) -> Tensor:
+        pairs = [(int(before), int(after)) for before, after in widths]
+        shape = [size + sum(pair) for size, pair in zip(source.shape, pairs, strict=True)]
+        return self.add(Pad, [source], shape, source.quantisation, widths=pairs, value=value)
+
+    def reduce(
+        self,
+        source: Tensor,
+        axes: Sequence[int],
+        mode: Literal["max", "mean", "sum"],
+        to: Quantisation | None,
+    ) -> Tensor:
+        """The reduced axes stay, with size one."""
+        every = range(len(source.shape))
+        reduced = sorted({every[axis] for axis in axes})
+        shape = [1 if axis in reduced else size for axis, size in enumerate(source.shape)]
+        before = [axis for axis in range(reduced[-1]) if axis not in reduced]
+        count, outer = (math.prod(source.shape[axis] for axis in group) for group in (reduced, before))
+        if before and before[-1] > reduced[0]:
+            source = self.transpose(source, [*before, *reduced, *every[reduced[-1] + 1 :]])
+        image = (outer, count, source.size // outer // count)
+        return self.add(Pool, [source], shape, to, mode=mode, image=image, window=(1, count))
+
+    def dense(
+        self, source: Tensor, weight: Array, bias: Array, to: Quantisation | None, **fields: Any
+    ) -> Tensor:
+        """`weight` is [outputs, inputs], and applies along the last axis."""
+        if weight.shape != (len(bias), source.channels):
+            raise ValueError(
+                f"weights {list(weight.shape)} do not fit the input {list(source.shape)} and the bias"
+            )
+        shape = [*source.shape[:-1], len(weight)]
+        return self.add(Conv, [source], shape, to, weight=weight[:, None, None], bias=bias, **fields)
+
+    def convolve(
+        self,
+        source: Tensor,
+        weight: Array,
+        bias: Array,
+        to: Quantisation | None,
+        *,
+        stride: tuple[int, int] = (1, 1),
+        dilation: tuple[int, int] = (1, 1),
+        padding: Padding,
+        **fields: Any,
+    ) -> Tensor:
+        """On [1, height, width, channels]. Weights with one input channel, where the source has more, are depthwise."""
+        depthwise = weight.shape[3] == 1 < source.channels
+        fits = len(weight) % source.channels == 0 if depthwise else weight.shape[3] == source.channels
+        if not fits or bias.shape != (len(weight),):
+            raise ValueError(
+                f"weights {list(weight.shape)} do not fit the input {list(source.shape)} and the bias"
+            )
+        counts = window_counts(source.shape[1:], reach_of(weight.shape[1:3], dilation), stride, padding)
+        fields.update(weight=weight, bias=bias, stride=stride, dilation=dilation, padding=padding)
+        return self.add(Conv, [source], [1, *counts, len(weight)], to, depthwise=depthwise, **fields)
+
+    def convolve_transposed(
+        self,
+        source: Tensor,
+        weight: Array,
+        bias: Array,
+        to: Quantisation | None,
+        *,
+        stride: tuple[int, int],
+        crop: Sequence[slice],
+        requantisation: Requantisation | None = None,
+        **fields: Any,
+    ) -> Tensor:
+        """One convolution makes every phase of the stride as channels, which are then interleaved."""
+        outputs, phases = len(weight), math.prod(checked_shape([*stride, weight.size])[:2])
+        taps = [-(-weight.shape[1 + axis] // stride[axis]) for axis in (0, 1)]
+        extra = [(0, taps[axis] * stride[axis] - weight.shape[1 + axis]) for axis in (0, 1)]
+        split = np.pad(weight, [(0, 0), *extra, (0, 0)]).reshape(
+            outputs, taps[0], stride[0], taps[1], stride[1], -1
+        )
+        merged = split[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5).reshape(phases * outputs, *taps, -1)
+        if requantisation:
+            multiplier, shift = np.tile([requantisation.multiplier, requantisation.shift], phases)
+            fields["requantisation"] = Requantisation(multiplier, shift, requantisation.rounding)
+        rows, columns = (
+            max(-(-crop[axis].stop // stride[axis]) - source.shape[1 + axis], 0) for axis in (0, 1)
+        )
+        padding = (taps[0] - 1, rows, taps[1] - 1, columns)
+        result = self.convolve(source, merged, np.tile(bias, phases), to, padding=padding, **fields)
+        _, height, width, _ = result.shape
+        result = self.view(
+            result, lambda whole: whole.reshape(height, width, *stride, outputs).swapaxes(1, 2)
+        )
+        result = self.reshape(result, [1, height * stride[0], width * stride[1], outputs])
+        return self.view(result, lambda whole: whole[:, crop[0], crop[1]])
+
+    def finish(self, inputs: list[Tensor], outputs: list[Tensor]) -> Graph:
+        self._bypass_steps()
+        graph = Graph(inputs, outputs, self.nodes)
+        remove_dead_nodes(graph)
+        return graph
+
+    def _bypass_steps(self) -> None:
+        """Readers skip a reshape or padding that they can do for themselves."""
+        producers = {node.output: node for node in self.nodes}
+        for node in self.nodes:
+            before = producers.get(node.inputs[0]) if node.inputs else None
+            if isinstance(before, Reshape) and isinstance(node, Reshape | StridedCopy | Pool):
+                node.inputs = before.inputs[:]
+            elif (
+                isinstance(before, Pad)
+                and isinstance(node, Conv)
+                and _is_border(before)
+                and not node.is_pointwise
+            ):
+                top, bottom, left, right = np.add(node.padding, np.ravel(before.widths[1:3])).tolist()
+                node.inputs, node.padding = before.inputs[:], (top, bottom, left, right)
+
+
+def _is_border(pad: Pad) -> bool:
+    widths = pad.widths
+    return pad.value == 0 and len(widths) == 4 and widths[0] == widths[3] == (0, 0)

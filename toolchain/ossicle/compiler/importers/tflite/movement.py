@@ -1,0 +1,100 @@
+"""Converters for operators that move values. On constants, such as shapes, they run at import."""
+
+import numpy as np
+
+from ossicle.compiler.importers.tflite import limits
+from ossicle.compiler.importers.tflite.flatfile import FileNode
+from ossicle.compiler.importers.tflite.translation import RULES, Translation
+from ossicle.compiler.tensor import Tensor
+
+_MOVES = (limits.integer_data, limits.constant_operands)
+
+
+def _integers(node: FileNode, position: int) -> list[int]:
+    return [int(value) for value in node.input(position).values.ravel()]
+
+
+@RULES.converts("SHAPE")
+def shape(graph: Translation, node: FileNode) -> Tensor:
+    """Worked out at import."""
+    return graph.constant(np.array(node.input().shape, np.int32))
+
+
+@RULES.converts("RESHAPE SQUEEZE EXPAND_DIMS", *_MOVES)
+def reshape(graph: Translation, node: FileNode) -> Tensor:
+    """Costs nothing."""
+    return graph.operand(node)
+
+
+@RULES.converts("TRANSPOSE", *_MOVES)
+def transpose(graph: Translation, node: FileNode) -> Tensor:
+    return graph.transpose(graph.operand(node), _integers(node, 1))
+
+
+@RULES.converts("SLICE", *_MOVES)
+def plain_slice(graph: Translation, node: FileNode) -> Tensor:
+    spans = zip(_integers(node, 1), _integers(node, 2), strict=True)
+    index = tuple(slice(start, None if size < 0 else start + size) for start, size in spans)
+    return graph.view(graph.operand(node), lambda whole: whole[index])
+
+
+@RULES.converts("STRIDED_SLICE", *_MOVES, limits.no_ellipsis)
+def strided_slice(graph: Translation, node: FileNode) -> Tensor:
+    index = []
+    for axis, (start, stop, step) in enumerate(zip(*(_integers(node, i) for i in (1, 2, 3)), strict=True)):
+        from_start, to_end, single = (
+            node.option(f"{mask}Mask") >> axis & 1 for mask in ("Begin", "End", "ShrinkAxis")
+        )
+        first = None if from_start else start
+        if single:
+            index.append(slice(first, ((first or 0) + 1) or None))
+        else:
+            index.append(slice(first, None if to_end else stop + start * node.option("Offset"), step))
+    return graph.view(graph.operand(node), lambda whole: whole[tuple(index)])
+
+
+@RULES.converts("SPLIT SPLIT_V UNPACK", limits.integer_data)
+def split(graph: Translation, node: FileNode) -> list[Tensor]:
+    """Along any constant axis."""
+    source = graph.operand(node, 1 if node.operator == "SPLIT" else 0)
+    if node.operator == "UNPACK":
+        axis, sizes = node.option("Axis"), [1] * len(node.outputs)
+    else:
+        (axis,) = _integers(node, 0 if node.operator == "SPLIT" else 2)
+        sizes = [output.shape[axis] for output in node.outputs]
+    stops = np.cumsum(sizes).tolist()
+    return [graph.part(source, axis, stop - size, stop) for stop, size in zip(stops, sizes, strict=True)]
+
+
+@RULES.converts("CONCATENATION PACK", limits.integer_data, limits.one_format, limits.no_activation)
+def concatenate(graph: Translation, node: FileNode) -> Tensor:
+    """Along any axis."""
+    sources, axis = graph.operands(node), node.option("Axis")
+    if node.operator == "PACK":
+        stacked = list(node.output.shape)
+        stacked[axis] = 1
+        sources = [graph.reshape(source, stacked) for source in sources]
+    return graph.concatenate(sources, axis)
+
+
+@RULES.converts("PAD PADV2", *_MOVES, limits.padding_adds)
+def pad(graph: Translation, node: FileNode) -> Tensor:
+    """Zeros round an image become the padding of the convolution that reads it."""
+    source, filler = graph.operand(node), node.optional(2)
+    value = 0.0 if filler is None else float(source.format.dequantise(filler.values).item())
+    return graph.pad(source, node.input(1).values, value)
+
+
+@RULES.converts("RESIZE_NEAREST_NEIGHBOR", *_MOVES, limits.whole_factors)
+def resize(graph: Translation, node: FileNode) -> Tensor:
+    return graph.repeat(graph.operand(node), np.floor_divide(node.output.shape, node.input().shape).tolist())
+
+
+@RULES.converts("DEPTH_TO_SPACE SPACE_TO_DEPTH", limits.integer_data)
+def exchange_depth(graph: Translation, node: FileNode) -> Tensor:
+    block = node.option("BlockSize")
+    if node.operator == "DEPTH_TO_SPACE":
+        split = (-1, node.input().shape[2], block, block * node.output.shape[3])
+    else:
+        split = (-1, block, node.output.shape[2], block * node.input().shape[3])
+    return graph.view(graph.operand(node), lambda whole: whole.reshape(split).swapaxes(1, 2))

@@ -1,0 +1,77 @@
+"""The state of one import: the graph so far, and what each of the file's tensors has become."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ossicle.compiler.importers.assembly import Assembly, checked_shape
+from ossicle.compiler.importers.rules import Rules
+from ossicle.compiler.importers.tflite import limits
+from ossicle.compiler.importers.tflite.flatfile import FileGraph, FileNode, FileTensor
+from ossicle.compiler.operators.strided_copy import StridedCopy, Walk
+from ossicle.compiler.operators.variable import ReadVariable
+from ossicle.compiler.tensor import Quantisation, Tensor
+
+RULES = Rules(limits.dense_storage, limits.usable_scales)
+
+
+def format_of(tensor: FileTensor) -> Quantisation | None:
+    if tensor.type not in ("int8", "uint8", "int16", "int32") or not tensor.scales.size:
+        return None
+    return Quantisation(
+        np.iinfo(tensor.type).bits, tensor.scale, tensor.zero_point, signed=tensor.type != "uint8"
+    )
+
+
+def clamp_of(node: FileNode) -> tuple[float, float]:
+    return limits.CLAMPS[node.option("FusedActivationFunction")]
+
+
+@dataclass
+class Variable:
+    fill: int | None = None
+    value: Tensor | None = None
+    """What a read would give at this point of the call."""
+    reader: ReadVariable | None = None
+
+
+class Translation(Assembly):
+    def __init__(self, subgraphs: list[FileGraph]) -> None:
+        super().__init__()
+        self.subgraphs = subgraphs
+        self.tensors: dict[FileTensor, Tensor] = {}
+        self.variables: dict[object, Variable] = {}
+        """By container and name, and by each handle."""
+
+    def declare(self, tensor: FileTensor) -> Tensor:
+        """A tensor that no converted node computes."""
+        name = tensor.name or f"tensor{tensor.index}"
+        self.tensors[tensor] = Tensor(name, checked_shape(tensor.shape), format_of(tensor))
+        return self.tensors[tensor]
+
+    def operand(self, node: FileNode, position: int = 0) -> Tensor:
+        tensor = node.input(position)
+        if tensor.data is not None:
+            return self.constant(tensor.data, format_of(tensor))
+        if tensor not in self.tensors:
+            raise ValueError(f"no earlier node computes tensor {tensor.index}")
+        return self.tensors[tensor]
+
+    def operands(self, node: FileNode) -> list[Tensor]:
+        return [self.operand(node, position) for position in range(len(node.operands))]
+
+    def bind(self, declared: FileTensor, result: Tensor) -> None:
+        """The file's own shape and quantisation hold, as they do in TFLite Micro."""
+        result = self.reshape(result, declared.shape)
+        if result.constant is not None:
+            declared.data = result.constant
+            return
+        if result.quantisation != format_of(declared):
+            result = self.relabel(result, format_of(declared))
+        self.tensors[declared] = result
+
+    def relabel(self, source: Tensor, quantisation: Quantisation | None) -> Tensor:
+        """The same integers, standing for other real values."""
+        return self.add(
+            StridedCopy, [source], source.shape, quantisation, walk=Walk.of(source.shape, np.ravel)
+        )

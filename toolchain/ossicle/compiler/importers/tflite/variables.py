@@ -1,0 +1,59 @@
+"""Converters for resource variables, in which streaming models keep their history."""
+
+import numpy as np
+
+from ossicle.compiler.importers.tflite import limits
+from ossicle.compiler.importers.tflite.flatfile import FileNode
+from ossicle.compiler.importers.tflite.translation import RULES, Translation, Variable, format_of
+from ossicle.compiler.operators.variable import AssignVariable, ReadVariable
+from ossicle.compiler.tensor import Tensor
+
+
+def _variable(graph: Translation, node: FileNode) -> Variable:
+    if node.input() not in graph.variables:
+        raise ValueError("its variable has no handle")
+    return graph.variables[node.input()]
+
+
+@RULES.converts("VAR_HANDLE")
+def handle(graph: Translation, node: FileNode) -> None:
+    """Costs nothing."""
+    key = node.option("Container") or b"", node.option("SharedName")
+    graph.variables[node.output] = graph.variables.setdefault(key, Variable())
+
+
+@RULES.converts("CALL_ONCE")
+def initialise(graph: Translation, node: FileNode) -> None:
+    """Its subgraph may only fill each variable with one constant value. A reset does that again."""
+    for step in graph.subgraphs[node.option("InitSubgraphIndex")].nodes:
+        if step.operator == "VAR_HANDLE":
+            handle(graph, step)
+        elif step.operator == "ASSIGN_VARIABLE" and np.unique(step.input(1).values).size == 1:
+            _variable(graph, step).fill = int(step.input(1).values.flat[0])
+        else:
+            raise ValueError(f"its subgraph's {step.operator} does not fill a variable with one value")
+
+
+@RULES.converts("READ_VARIABLE ASSIGN_VARIABLE", limits.integer_variable)
+def access(graph: Translation, node: FileNode) -> Tensor | None:
+    """Values are kept between calls, until a reset."""
+    variable = _variable(graph, node)
+    if node.operator == "ASSIGN_VARIABLE":
+        variable.value = graph.operand(node, 1)
+        if variable.reader:
+            if (variable.value.size, variable.value.dtype) != (
+                variable.reader.output.size,
+                variable.reader.output.dtype,
+            ):
+                raise ValueError("the value differs in size or type from the variable")
+            graph.add(
+                AssignVariable, [variable.value], [1], variable.value.quantisation, reader=variable.reader
+            )
+        return None
+    if variable.value is None:
+        fill = node.output.zero_point if variable.fill is None else variable.fill
+        variable.value = graph.add(ReadVariable, [], node.output.shape, format_of(node.output), fill=fill)
+        reader = graph.nodes[-1]
+        assert isinstance(reader, ReadVariable)
+        variable.reader = reader
+    return variable.value

@@ -1,0 +1,103 @@
+"""Maxima and means over windows of an image, or along an axis."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import Requantisation, Rounding
+from ossicle.compiler.graph import Observer, Operator, State
+from ossicle.compiler.kernel import Kernel, render
+from ossicle.compiler.tensor import Array, Quantisation
+from ossicle.compiler.tflite_arithmetic import scaling
+
+# So many int8 values add up in 16 bits.
+MAX_PACKED_TAPS = 256
+
+
+@dataclass(eq=False, kw_only=True)
+class Pool(Operator):
+    """Padding never counts. `max` and `average` keep the input's format; `mean` and `sum` requantise."""
+
+    mode: Literal["max", "average", "mean", "sum"]
+    image: tuple[int, int, int]
+    """Height, width and channels, whatever shape the input tensor gives them."""
+    window: tuple[int, int]
+    stride: tuple[int, int] = (1, 1)
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """Top, bottom, left, right; each less than the window."""
+    clamp: tuple[float, float] = (-np.inf, np.inf)
+    requantisation: Requantisation | None = None
+
+    @property
+    def kind(self) -> str:
+        return {"max": "MaxPool", "average": "AveragePool"}.get(self.mode, self.mode.title())
+
+    @property
+    def taps(self) -> int:
+        return self.window[0] * self.window[1]
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self.output.format.limits(self.clamp)
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return len(list(self._spans(0))), len(list(self._spans(1)))
+
+    def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
+        totals, counts = self._totals(inputs[0])
+        pooled = totals / counts if self.mode in ("average", "mean") else totals
+        return np.asarray(np.clip(pooled, *self.clamp), np.float32).reshape(-1, *self.output.shape)
+
+    def choose_output(self, proposed: Quantisation) -> Quantisation:
+        source = self.inputs[0].format
+        if self.mode in ("max", "average"):
+            return source
+        finest = source.scale / (self.taps if self.mode == "mean" else 1)
+        return Quantisation(proposed.bits, max(proposed.scale, finest), proposed.zero_point)
+
+    def quantise(self, rounding: Rounding) -> None:
+        if self.mode in ("max", "average"):
+            return
+        self.requantisation = scaling(self.inputs[0].format.scale / self.output.format.scale)
+        if self.mode == "mean":
+            # TFLite divides the rounded multiplier by the count, not the ratio.
+            multiplier, shift = self.requantisation.multiplier.astype(np.int64), self.requantisation.shift
+            extra = np.minimum(self.taps.bit_length() - 1, 31 + shift)
+            self.requantisation = Requantisation(
+                (multiplier << extra) // self.taps, shift - extra, Rounding.DOUBLE
+            )
+
+    def largest_accumulator(self) -> int:
+        return 0 if self.mode == "max" else 2 * self.taps * self.inputs[0].format.peak
+
+    def run_integer(self, inputs: list[Array], state: State) -> Array:
+        totals, counts = self._totals(inputs[0])
+        if self.requantisation is not None:
+            centred = totals - counts * self.inputs[0].format.zero_point
+            totals = self.requantisation.apply(centred) + self.output.format.zero_point
+        elif self.mode == "average":
+            totals = np.sign(totals) * ((np.abs(totals) + counts // 2) // counts)
+        return np.asarray(np.clip(totals, *self.limits)).reshape(-1, *self.output.shape)
+
+    def portable_kernel(self) -> Kernel:
+        fits = self.mode == "max" or self.taps <= MAX_PACKED_TAPS
+        packed = self.inputs[0].dtype == np.int8 and self.image[2] > 1 and fits
+        return Kernel(render("imported/pool.c.j2", node=self, packed=packed), includes=["ossicle_tflite.h"])
+
+    def _spans(self, axis: int) -> Iterator[slice]:
+        before, after = self.padding[2 * axis : 2 * axis + 2]
+        for start in range(-before, self.image[axis] + after - self.window[axis] + 1, self.stride[axis]):
+            yield slice(max(start, 0), min(start + self.window[axis], self.image[axis]))
+
+    def _totals(self, values: Array) -> tuple[Array, Array]:
+        """Each window's maximum or sum, and how many values it holds."""
+        reduce = np.max if self.mode == "max" else np.sum
+        rows, columns = list(self._spans(0)), list(self._spans(1))
+        totals = values.reshape(-1, *self.image)
+        totals = np.stack([reduce(totals[:, span], axis=1) for span in rows], axis=1)
+        totals = np.stack([reduce(totals[:, :, span], axis=2) for span in columns], axis=2)
+        heights, widths = ([span.stop - span.start for span in spans] for spans in (rows, columns))
+        return totals, np.outer(heights, widths)[..., None]

@@ -1,0 +1,102 @@
+"""The recurrent half of TFLite's int8 LSTM. A dense layer before it makes the input's share of the gates."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import Requantisation, rounding_shift, saturate
+from ossicle.compiler.graph import Operator, State
+from ossicle.compiler.kernel import READ_SLACK, Buffer, Constant, Kernel, render
+from ossicle.compiler.operators.conv import Conv
+from ossicle.compiler.tensor import Array
+from ossicle.compiler.tflite_arithmetic import gate_segments, gate_sigmoid, gate_tanh, scaling
+
+GATE_SCALE = 2.0**-12
+ACTIVATED_SCALE = 2.0**-15
+
+
+@dataclass(eq=False, kw_only=True)
+class TfliteLstm(Operator):
+    """Takes [steps, 4 * units] in the order input, forget, cell, output. State lasts between calls."""
+
+    product: Conv
+    """From the hidden state to its share of the gates."""
+    cell_scale: float
+    cell_limits: tuple[int, int]
+
+    @property
+    def kind(self) -> str:
+        return "Lstm"
+
+    @property
+    def units(self) -> int:
+        return self.output.channels
+
+    @property
+    def macs(self) -> int:
+        return self.output.positions * self.product.macs
+
+    @property
+    def parameters(self) -> int:
+        return self.product.weight.size
+
+    @property
+    def cell_shift(self) -> int:
+        """Left shift from the cell's scale to the gates'."""
+        return round(math.log2(self.cell_scale / GATE_SCALE))
+
+    @property
+    def scalings(self) -> list[Requantisation]:
+        """Of the kept cell, of what is added to it, and of the output."""
+        square = ACTIVATED_SCALE**2
+        hidden_scale = self.product.inputs[0].format.scale
+        return [
+            scaling(ratio) for ratio in (ACTIVATED_SCALE, square / self.cell_scale, square / hidden_scale)
+        ]
+
+    def largest_accumulator(self) -> int:
+        return self.product.largest_accumulator()
+
+    def run_integer(self, inputs: list[Array], state: State) -> Array:
+        keep, add, emit = self.scalings
+        zero_point = self.product.inputs[0].format.zero_point
+        hidden = state.get("hidden", np.full(self.units, zero_point))
+        cell = state.get("cell", np.zeros(self.units, np.int64))
+        outputs = []
+        for share in inputs[0].reshape(-1, 4, self.units):
+            recurrent = self.product.run_integer([hidden[None]], {}).reshape(share.shape)
+            admit, forget, candidate, reveal = 3 * saturate(share + recurrent, 16)
+            kept = keep.apply(gate_sigmoid(forget) * cell)
+            added = saturate(add.apply(gate_sigmoid(admit) * gate_tanh(candidate)), 16)
+            cell = np.clip(kept + added, *self.cell_limits)
+            points = rounding_shift(3 * cell << max(self.cell_shift, 0), max(-self.cell_shift, 0))
+            hidden = saturate(emit.apply(gate_tanh(points) * gate_sigmoid(reveal)) + zero_point, 8)
+            outputs.append(hidden)
+        state.update(hidden=hidden, cell=cell)
+        return np.stack(outputs).reshape(-1, *self.output.shape)
+
+    def portable_kernel(self) -> Kernel:
+        return self.kernel_around(self.product.portable_kernel())
+
+    def kernel_around(self, product: Kernel) -> Kernel:
+        """The whole layer, given a back end's kernel for `self.product`."""
+        assert not product.margins and not product.state
+        steps, zero_point = self.output.positions, self.product.inputs[0].format.zero_point
+        for constant in product.constants:
+            constant.reads *= steps
+        return replace(
+            product,
+            body=render("imported/lstm.c.j2", node=self, product=product.body),
+            constants=[
+                *product.constants,
+                Constant("segments", gate_segments(), reads=steps * self.units // 100),
+            ],
+            scratch=[*product.scratch, Buffer("recurrent", np.int16, 4 * self.units)],
+            state=[
+                Buffer("hidden", np.int8, self.units + READ_SLACK, fill=zero_point),
+                Buffer("cell", np.int16, self.units),
+            ],
+            includes=[*product.includes, "ossicle_tflite.h"],
+            in_place=(),
+        )
