@@ -1,7 +1,7 @@
-import os
 import random
 import threading
 import time
+from pathlib import Path
 
 from tiny_firmware import build, read_words, running
 
@@ -40,13 +40,13 @@ def test_sending_takes_the_time_of_the_baud_rate(tmp_path):
 
 def test_a_waiting_firmware_runs_almost_nothing_and_leaves_nothing_behind(tmp_path):
     elf = build(tmp_path, "boot(); get(); report(0); get()")
-    before = threading.active_count(), len(os.listdir("/dev/fd"))
+    before = threading.active_count(), len(list(Path("/dev/fd").iterdir()))
     with running(elf) as (board, port):
         read_words(port, 1)
-        start = board.cycles
+        start = board.instructions
         time.sleep(0.3)
-        assert board.cycles - start < 2 * BYTE_CYCLES
-    assert (threading.active_count(), len(os.listdir("/dev/fd"))) == before
+        assert board.instructions - start < 1000
+    assert (threading.active_count(), len(list(Path("/dev/fd").iterdir()))) == before
 
 
 def test_a_firmware_that_never_rests_can_be_switched_off(tmp_path):

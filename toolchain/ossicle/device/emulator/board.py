@@ -68,7 +68,7 @@ class EmulatedBoard:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             board_end, self._host_end = os.openpty()
-            self._board_end = stack.enter_context(open(board_end, "rb", buffering=0))
+            self._board_end = stack.enter_context(os.fdopen(board_end, "rb", buffering=0))
             self._woken, self._waker = os.pipe()
             for descriptor in (self._host_end, self._woken, self._waker):
                 stack.callback(os.close, descriptor)
@@ -96,9 +96,9 @@ class EmulatedBoard:
             raise self._failure
 
     @property
-    def cycles(self) -> int:
-        """Estimated cycles since power-on. They stand still while the firmware waits for the host."""
-        return int(self._shared.cycles)
+    def instructions(self) -> int:
+        """Executed since power-on. A firmware that waits for the host adds hardly any."""
+        return int(self._shared.instructions)
 
     @property
     def overruns(self) -> int:

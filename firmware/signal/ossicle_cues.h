@@ -1,0 +1,106 @@
+/* The C twin of frontends/cues.py: both log spectra, voice activity and the harmonic mask. */
+#ifndef OSSICLE_CUES_H
+#define OSSICLE_CUES_H
+
+#include "ossicle_level.h"
+#include "ossicle_stft.h"
+
+enum { BODY, MIC };
+
+static void write_log_spectra(const phasor *restrict body, const phasor *restrict mic, float level,
+                              float *restrict body_powers, int16_t *restrict features) {
+    const log_reference reference = relative_to(level);
+#pragma GCC unroll 2
+    for (int bin = 0; bin < BINS; bin++) {
+        body_powers[bin] = power_of(body[bin]);
+        features[2 * bin] = to_log(power_of(mic[bin]), reference, INPUT0_SCALE);
+        features[2 * bin + 1] = to_log(body_powers[bin], reference, INPUT0_SCALE);
+    }
+}
+
+/* The noise floor follows the quietest frames, and otherwise creeps upwards. */
+static int is_active(signal_memory *signal, float frame_power) {
+    if (signal->hops_heard < PARTIAL_HOPS) {
+        signal->hops_heard++;
+        signal->noise_floor = FLOOR_START;
+    } else {
+        const float risen = signal->noise_floor * FLOOR_RISE, heard = frame_power + FLOOR_MINIMUM;
+        signal->noise_floor = risen < heard ? risen : heard;
+    }
+    return frame_power > ACTIVITY_RATIO * signal->noise_floor;
+}
+
+/* The lowest of the strongest bins. Powers are never negative, so their bits order as they do. */
+static int find_pitch(const float *powers) {
+    int32_t strongest[STRONGEST_BINS] = {0};
+    for (int bin = 0; bin < BINS; bin++) {
+        const int32_t power = ossicle_load32(powers + bin);
+        if (power > strongest[0]) {
+            int place = 0;
+            for (; place + 1 < STRONGEST_BINS && power > strongest[place + 1]; place++) {
+                strongest[place] = strongest[place + 1];
+            }
+            strongest[place] = power;
+        }
+    }
+    int pitch = 1;
+    while (ossicle_load32(powers + pitch - 1) < strongest[0]) {
+        pitch++;
+    }
+    return pitch > LOWEST_PITCH_BIN ? pitch : LOWEST_PITCH_BIN;
+}
+
+/* Paints from the foot of each peak to its top, so that the nearest harmonic wins. */
+static void paint_harmonics(int16_t *mask, int pitch) {
+    for (int distance = MASK_REACH_BINS - 1; distance >= 0; distance--) {
+        const float height = 1 - (1 - MASK_FLOOR) / MASK_REACH_BINS * (float)distance;
+        const int16_t value = to_int16(height * (1 / INPUT1_SCALE));
+        for (int bin = pitch - distance; bin <= BINS; bin += pitch) {
+            mask[bin - 1] = value;
+        }
+        for (int bin = pitch + distance; bin <= BINS; bin += pitch) {
+            mask[bin - 1] = value;
+        }
+    }
+}
+
+static void analyse(signal_memory *signal, const int16_t *body, const int16_t *mic, int16_t *const *inputs) {
+    stft_memory *stft = &signal->stft;
+    float mean_powers[2];
+    advance_history(stft);
+    remember(stft, BODY, USES_SENSOR ? body : mic);
+    remember(stft, MIC, mic);
+    analyse_frames(stft, (frame[]){recall(stft, BODY, 0), recall(stft, MIC, 0)}, mean_powers);
+    OSSICLE_STAGE_DONE(0);
+
+    float *body_powers = &stft->work->real;
+    signal->level = track_level(&signal->averages, mean_powers[BODY], mean_powers[MIC]);
+    write_log_spectra(stft->spectra[BODY], stft->spectra[MIC], signal->level, body_powers, inputs[0]);
+    const int32_t floor = (int32_t)(0x10001u * (uint32_t)to_int16(MASK_FLOOR / INPUT1_SCALE));
+#pragma GCC unroll 4
+    for (int bin = 0; bin < BINS; bin += 2) {
+        ossicle_store32(inputs[1] + bin, floor);
+    }
+    const int active = is_active(signal, mean_powers[BODY]);
+    if (active) {
+        paint_harmonics(inputs[1], find_pitch(body_powers));
+    }
+    inputs[2][0] = active ? to_int16(1 / INPUT2_SCALE) : 0;
+}
+
+/* The predicted magnitude takes the microphone's phase; the gain that does it is found in octaves. */
+static void impose_magnitudes(phasor *restrict spectrum, const int16_t *restrict output, float level) {
+    const octaves root_level = BITS_OF_ONE + biased_log2(level) / 2;
+#pragma GCC unroll 4
+    for (int bin = 0; bin < BINS; bin++) {
+        const octaves own = biased_log2(power_of(spectrum[bin]) + UNIT_EPSILON) >> 1;
+        spectrum[bin] = scaled(spectrum[bin], biased_exp2(magnitude_from_log(output[bin]) - own + root_level));
+    }
+}
+
+static void synthesise(signal_memory *signal, const int16_t *output, int16_t *out) {
+    impose_magnitudes(signal->stft.spectra[MIC], output, signal->level);
+    synthesise_hop(&signal->stft, signal->stft.spectra[MIC], out);
+}
+
+#endif

@@ -1,0 +1,84 @@
+/* Logarithms and powers from a float's own bits. Read as an integer, a float is its base-2 logarithm to
+ * within 0.09; one table look-up brings that to 0.001. The work falls to the integer pipes, beside the FPU.
+ * The including file supplies the tables. */
+#ifndef OSSICLE_FAST_MATH_H
+#define OSSICLE_FAST_MATH_H
+
+#include "ossicle_intrinsics.h"
+#include "ossicle_signal_types.h"
+
+/* A base-2 logarithm with 23 fraction bits. */
+typedef int32_t octaves;
+
+#define OCTAVE (1 << 23)
+#define BITS_OF_ONE (127 * OCTAVE)
+#define OCTAVES_A_NEPER 1.4426950408889634
+#define TABLE_SHIFT 5
+
+/* For constants. It saturates, as an extreme quantisation scale may ask for too much. */
+#define FIXED(value) ((value) < INT32_MAX ? (int32_t)((value) + 0.5) : INT32_MAX)
+
+OSSICLE_INLINE int32_t bits_of(float value) { return ossicle_load32(&value); }
+
+OSSICLE_INLINE float from_bits(int32_t bits) {
+    float value;
+    ossicle_store32(&value, bits);
+    return value;
+}
+
+/* log2(value) + 127. Zero gives about 0, and the bias drops out of any difference. */
+OSSICLE_INLINE octaves biased_log2(float value) {
+    const int32_t bits = bits_of(value);
+    return bits + (log2_corrections[bits >> 15 & 255] << TABLE_SHIFT);
+}
+
+/* The inverse of biased_log2, for exponents from 1 to 254. */
+OSSICLE_INLINE float biased_exp2(octaves exponent) {
+    return from_bits(exponent - (exp2_corrections[exponent >> 15 & 255] << TABLE_SHIFT));
+}
+
+/* Zero gives a large, finite number. */
+OSSICLE_INLINE float inverse_root(float value) {
+    const int32_t bits = bits_of(value);
+    return from_bits(BITS_OF_ONE / 2 * 3 - (bits >> 1) - (root_corrections[bits >> 16 & 255] << TABLE_SHIFT));
+}
+
+OSSICLE_INLINE float reciprocal(float value) {
+    const float root = inverse_root(value);
+    return root * root;
+}
+
+/* quantised * nepers as octaves, held within 32 of zero. `nepers` is a constant. */
+#define TO_OCTAVES(quantised, nepers)                                                                        \
+    (ossicle_ssat(ossicle_smulwb(FIXED((nepers)*OCTAVES_A_NEPER * 0x1p32), (quantised)), 22) * (OCTAVE >> 16))
+
+/* Rounds to the nearest int16, and saturates. */
+OSSICLE_INLINE int16_t to_int16(float value) {
+#if defined(__ARM_FP) && defined(__ARM_FEATURE_DSP)
+    float converted;
+    __asm__("vcvtr.s32.f32 %0, %1" : "=t"(converted) : "t"(value));
+    return (int16_t)ossicle_ssat(bits_of(converted), 16);
+#else
+    const float above = value > -32768.0f ? value : -32768.0f;
+    const float within = above < 32767.0f ? above : 32767.0f;
+    return (int16_t)(bits_of(within + 0x1.8p23f) - bits_of(0x1.8p23f));
+#endif
+}
+
+typedef ossicle_complex phasor;
+
+OSSICLE_INLINE float power_of(phasor z) { return z.real * z.real + z.imag * z.imag; }
+OSSICLE_INLINE phasor conjugate(phasor z) { return (phasor){z.real, -z.imag}; }
+OSSICLE_INLINE phasor scaled(phasor z, float gain) { return (phasor){z.real * gain, z.imag * gain}; }
+OSSICLE_INLINE phasor plus(phasor a, phasor b) { return (phasor){a.real + b.real, a.imag + b.imag}; }
+OSSICLE_INLINE phasor minus(phasor a, phasor b) { return (phasor){a.real - b.real, a.imag - b.imag}; }
+
+OSSICLE_INLINE phasor times(phasor a, phasor b) {
+    return (phasor){a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
+}
+
+OSSICLE_INLINE phasor times_conjugate(phasor a, phasor b) {
+    return (phasor){a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag};
+}
+
+#endif

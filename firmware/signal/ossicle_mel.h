@@ -1,0 +1,112 @@
+/* The C twin of frontends/mel.py: log-mels and MFCCs in, the mel pseudo-inverse with the sensor's phase out.
+ *
+ * A bin lies under two neighbouring triangles, so the filter bank is two weights a bin, and its
+ * pseudo-inverse is a tridiagonal solve followed by the same weights. */
+#ifndef OSSICLE_MEL_H
+#define OSSICLE_MEL_H
+
+#include "ossicle_level.h"
+#include "ossicle_stft.h"
+
+/* With look-ahead, the MFCCs come from the present frame and all else from the delayed one. */
+enum { PRESENT, DELAYED = PAIRED_FRAMES };
+
+/* Leaves each bin's phase in `spectrum`, as a unit vector. */
+static void gather_mels(phasor *restrict spectrum, float *restrict mels) {
+    memset(mels, 0, MELS * sizeof *mels);
+#pragma GCC unroll 4
+    for (int bin = 0; bin < BINS; bin++) {
+        const float power = power_of(spectrum[bin]);
+        const float inverse = inverse_root(power + UNIT_EPSILON), magnitude = power * inverse;
+        spectrum[bin] = scaled(spectrum[bin], inverse);
+        mels[lower_mels[bin]] += magnitude * mel_weights[2 * bin];
+        mels[lower_mels[bin] + 1] += magnitude * mel_weights[2 * bin + 1];
+    }
+}
+
+OSSICLE_INLINE void write_logs(const float *restrict mels, float level, int16_t *restrict logs, double scale) {
+    const log_reference reference = relative_to(level);
+#pragma GCC unroll 4
+    for (int mel = 0; mel < MELS; mel++) {
+        logs[mel] = to_log(mels[mel] * mels[mel], reference, scale);
+    }
+}
+
+#if WITH_MFCCS
+/* Even cosines are symmetric about the middle mel and odd ones antisymmetric, which halves the work. */
+static void write_mfccs(const float *mels, float level, int16_t *restrict mfccs) {
+    const double step = 0x1p-12;
+    int16_t logs[MELS], folded[2][MELS / 2] OSSICLE_ALIGNED;
+    write_logs(mels, level, logs, step);
+    for (int mel = 0; mel < MELS / 2; mel++) {
+        folded[0][mel] = (int16_t)(logs[mel] + logs[MELS - 1 - mel]);
+        folded[1][mel] = (int16_t)(logs[mel] - logs[MELS - 1 - mel]);
+    }
+    for (int order = 0; order < MFCCS; order++) {
+        int32_t sum = 0;
+#pragma GCC unroll 20
+        for (int mel = 0; mel < MELS / 2; mel += 2) {
+            const int32_t cosine_pair = ossicle_load32(cosines + order * (MELS / 2) + mel);
+            sum = ossicle_smlad(cosine_pair, ossicle_load32(folded[order & 1] + mel), sum);
+        }
+        mfccs[order] = to_int16((float)sum * (float)(step * COSINE_STEP / INPUT1_SCALE));
+    }
+}
+#endif
+
+static void analyse(signal_memory *signal, const int16_t *body, const int16_t *mic, int16_t *const *inputs) {
+    (void)mic;
+    stft_memory *stft = &signal->stft;
+    float mean_powers[DELAYED + 1];
+    advance_history(stft);
+    remember(stft, 0, body);
+    analyse_frames(stft, (frame[]){recall(stft, 0, 0), recall(stft, 0, LOOKAHEAD_HOPS)}, mean_powers);
+    OSSICLE_STAGE_DONE(0);
+
+    float *mels = &stft->work->real;
+    for (int which = PRESENT; which <= DELAYED; which++) {
+        signal->level = track_level(&signal->averages[which], mean_powers[which], 0);
+        gather_mels(stft->spectra[which], mels);
+#if WITH_MFCCS
+        if (which == PRESENT) {
+            write_mfccs(mels, signal->level, inputs[1]);
+        }
+#endif
+    }
+    write_logs(mels, signal->level, inputs[0], INPUT0_SCALE);
+}
+
+/* Solves (filters * filters') * amounts = the predicted mel magnitudes. */
+static void solve_mels(const int16_t *restrict output, float level, float *restrict amounts) {
+    const octaves root_level = (BITS_OF_ONE + biased_log2(level)) / 2;
+    float carried = 0;
+#pragma GCC unroll 2
+    for (int mel = 0; mel < MELS; mel++) {
+        carried = biased_exp2(magnitude_from_log(output[mel]) + root_level) - mel_couplings[mel] * carried;
+        amounts[mel] = carried * mel_pivots[mel];
+    }
+    carried = amounts[MELS - 1];
+    for (int mel = MELS - 2; mel >= 0; mel--) {
+        amounts[mel] = carried = amounts[mel] - mel_couplings[mel + 1] * carried;
+    }
+}
+
+/* From the top down, since a bin borrows its phase only from below. */
+static void impose_magnitudes(phasor *restrict spectrum, const float *restrict amounts) {
+#pragma GCC unroll 4
+    for (int bin = BINS - 1; bin >= 0; bin--) {
+        const float *pair = amounts + lower_mels[bin];
+        const int32_t bits = bits_of(pair[0] * mel_weights[2 * bin] + pair[1] * mel_weights[2 * bin + 1]);
+        spectrum[bin] = scaled(spectrum[phase_bins[bin]], from_bits(bits > 0 ? bits : 0));
+    }
+}
+
+static void synthesise(signal_memory *signal, const int16_t *output, int16_t *out) {
+    stft_memory *stft = &signal->stft;
+    float *amounts = &stft->work->real;
+    solve_mels(output, signal->level, amounts);
+    impose_magnitudes(stft->spectra[DELAYED], amounts);
+    synthesise_hop(stft, stft->spectra[DELAYED], out);
+}
+
+#endif

@@ -1,0 +1,1 @@
+"""The C library: a signal front end around a compiled network."""
