@@ -60,6 +60,16 @@ Flash = Annotated[
     str, typer.Option("--flash", metavar="SIZE", help="Flash budget. MB is 1000 kB; MiB is 1024 KiB.")
 ]
 Ram = Annotated[str, typer.Option("--ram", metavar="SIZE", help="RAM budget, over all regions.")]
+Body = Annotated[
+    Path | None,
+    typer.Option(
+        "--body", metavar="FILE", help="The body sensor's recording. Default: a synthetic demo clip."
+    ),
+]
+Mic = Annotated[Path | None, typer.Option("--mic", metavar="FILE", help="The noisy microphone's recording.")]
+Tflite = Annotated[
+    bool, typer.Option("--tflite/--no-tflite", help="Also convert to TFLite, where TensorFlow is installed.")
+]
 
 
 def keep_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ossicle.cli import options
+from ossicle.errors import InputError
+from ossicle.progress import say
+
+
+def enhance(
+    model: options.Model,
+    body: Annotated[Path, typer.Option(metavar="FILE", help="The body sensor's recording, at any rate.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .wav or .flac to write.")],
+    mic: options.Mic = None,
+    prune: options.Prune = None,
+    engine: Annotated[
+        Literal["float", "int", "tflite", "firmware"],
+        typer.Option(help="PyTorch, the generated C on this computer, the .tflite, or the firmware."),
+    ] = "int",
+    backend: options.Backend = "tuned",
+    board: options.Board = None,
+    emulate: options.Emulate = False,
+    port: options.Port = None,
+    probe: options.Probe = None,
+) -> None:
+    """Enhance a recording. The output is aligned with it and equally long."""
+    from ossicle.audio.files import common_length
+    from ossicle.engines import open_engine
+    from ossicle.recording import Recording
+    from ossicle.store import find_model
+    from ossicle.target import Target
+
+    options.keep_inputs([body, mic], [output])
+    if engine != "firmware" and (board or port or probe):
+        raise InputError("--board, --port and --probe go with --engine firmware")
+    stored, recording = find_model(model), Recording(body, mic)
+    # Bad audio is reported before any time goes into a build.
+    common_length(recording.files(stored.recipe.uses_mic), stored.recipe.rate)
+    if mic and not stored.recipe.uses_mic:
+        say(f"{stored.name} hears the body sensor alone; --mic is not used")
+    with open_engine(
+        stored, engine, prune, backend, target=Target.choose(board, emulate, port, probe)
+    ) as runner:
+        seconds = runner.enhance_file(recording, output)
+    say(f"Wrote {output}: {seconds:.2f} s at {runner.rate} Hz")
