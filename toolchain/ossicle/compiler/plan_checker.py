@@ -52,7 +52,7 @@ def check_plan(graph: Graph, kernels: list[Kernel], plan: MemoryPlan) -> None:
             for index, tensor in enumerate(node.inputs):
                 if tensor.constant is None:
                     shares_start = index in kernel.in_place and spans[tensor].start == output.start
-                    _check_clear(spans[tensor], [*writes[shares_start:], *margins])
+                    _check_clear(spans[tensor], (writes[1:] if shares_start else writes) + margins)
             intact = {tensor for tensor in intact if not any(map(spans[tensor].overlaps, writes + margins))}
         intact.add(node.output)
     _check_intact(graph.outputs, intact)
