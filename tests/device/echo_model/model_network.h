@@ -7,8 +7,10 @@
 #define MODEL_NETWORK_INPUT_COUNT 2
 #define MODEL_NETWORK_OUTPUT_COUNT 1
 #define MODEL_NETWORK_LAYER_COUNT 3
-#define MODEL_NETWORK_INPUT_BYTES {2 * VALUES, 8}
-#define MODEL_NETWORK_OUTPUT_BYTES {2 * VALUES}
+#define MODEL_NETWORK_INPUT_BYTES                                                                            \
+    { 2 * VALUES, 8 }
+#define MODEL_NETWORK_OUTPUT_BYTES                                                                           \
+    { 2 * VALUES }
 
 typedef struct {
     int16_t input[VALUES];

@@ -124,7 +124,7 @@ class Link:
             raise InputError("the board holds a bare network, which takes tensors and not audio")
         channels = [channel for channel in (body, mic) if channel is not None][: self._channels]
         forms = [(channel.shape, channel.dtype) for channel in channels]
-        if forms != [((self._hop,), np.int16)] * self._channels:
+        if forms != [((self._hop,), np.dtype(np.int16))] * self._channels:
             raise InputError(f"this firmware takes {self._channels} channel(s) of {self._hop} int16 samples")
         audio = (_AUDIO_BUFFER, b"".join(channel.tobytes() for channel in channels))
         results = self._results(layers)

@@ -79,8 +79,8 @@ def _program(session: Session, contents: dict[int, bytes]) -> None:
     target.reset_and_halt()
     loader = MemoryLoader(session, chip_erase="sector")
     for address, data in contents.items():
-        loader.add_data(address, data)  # type: ignore[no-untyped-call]
-    loader.commit()  # type: ignore[no-untyped-call]
+        loader.add_data(address, data)
+    loader.commit()
     # A reset turns the caches off, so that the reads below see the flash itself.
     target.reset_and_halt()
     for address, data in contents.items():
