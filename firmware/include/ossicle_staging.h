@@ -6,6 +6,7 @@
 #include "ossicle_intrinsics.h"
 
 #define OSSICLE_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define OSSICLE_PREFETCH_DISTANCE 64
 
 /* An input image, and how its pixels become cells of a staged line. */
 typedef struct {
@@ -46,8 +47,10 @@ OSSICLE_INLINE void ossicle_widen_word(int16_t *to, int32_t bytes) {
     ossicle_store32(to + 2, ossicle_sxtb16_ror8(bytes));
 }
 
-OSSICLE_INLINE void ossicle_widen(int16_t *to, const int8_t *from, int count) {
-#define OSSICLE_STEP(index) ossicle_widen_word(to + 4 * (index), ossicle_load32(from + 4 * (index)))
+OSSICLE_INLINE void ossicle_widen(int16_t *to, const int8_t *from, int count, int prefetches) {
+#define OSSICLE_STEP(index)                                                                                  \
+    (prefetches && (index) == 0 ? __builtin_prefetch(from + OSSICLE_PREFETCH_DISTANCE) : (void)0,            \
+     ossicle_widen_word(to + 4 * (index), ossicle_load32(from + 4 * (index))))
     OSSICLE_REPEAT(count / 4, OSSICLE_STEP, 4, 4);
 #undef OSSICLE_STEP
     for (int index = 0; index < count % 4; index++)
@@ -61,7 +64,7 @@ OSSICLE_INLINE void ossicle_widen_tile(int32_t *to, const int32_t *from, int lea
         to[index] = from[index];
     for (int index = 0; index < trailing; index++)
         to[leading + 2 * steps + index] = from[leading + steps + index];
-    ossicle_widen((int16_t *)(to + leading), (const int8_t *)(from + leading), 4 * steps);
+    ossicle_widen((int16_t *)(to + leading), (const int8_t *)(from + leading), 4 * steps, 1);
 }
 
 /* Whole words, the last of which may take one element too many. `from` starts on a word. */
@@ -82,7 +85,7 @@ OSSICLE_INLINE void ossicle_copy_halves(int16_t *to, const int16_t *from, int co
 OSSICLE_INLINE void ossicle_stage_cell(const ossicle_source *source, int16_t *to, const void *from,
                                        int channels) {
     if (source->interleaved)
-        ossicle_widen(to, from, channels);
+        ossicle_widen(to, from, channels, 0);
     else if (source->bits == 8 || source->repeats > 1 || !source->even || channels == 1)
         for (int channel = 0; channel < channels; channel++) {
             const int16_t value =

@@ -19,7 +19,7 @@
 #define OSSICLE_ROUTINE(name)                                                                                \
     static void name(const int16_t *x, const int32_t *words, void *output, const void *end)
 
-/* A tile's words are each channel's leading constants, the weights, and each channel's trailing ones. */
+/* A tile's words are its weights, with the biases first or last, and then the scaling constants. */
 typedef struct {
     enum {
         OSSICLE_SCALING_NONE,
@@ -28,12 +28,12 @@ typedef struct {
         OSSICLE_SCALING_DOUBLE_FULL
     } scaling;
     enum { OSSICLE_BIAS_NONE, OSSICLE_BIAS_FIRST, OSSICLE_BIAS_LAST } bias;
-    int leading_words, trailing_words, bits;
+    int scaling_words, shares_scaling, bits;
     int32_t zero_point, low, high;
 } ossicle_epilogue;
 
 typedef struct {
-    int positions, channels, steps;
+    int positions, channels, steps, words;
     enum { OSSICLE_PACKING_WIDE, OSSICLE_PACKING_BYTES, OSSICLE_PACKING_STACKED } packing;
     int input_stride, output_stride, along_channels;
 } ossicle_matrix_tile;
@@ -41,14 +41,11 @@ typedef struct {
 typedef struct {
     int positions, channels, interleaved, tap_count;
     const int *taps;
-    int input_stride;
+    int pair_words, input_stride;
 } ossicle_depthwise_tile;
 
 static inline int32_t ossicle_scale_sum(const ossicle_epilogue *epilogue, uint32_t wrapped,
                                         const int32_t *constants) {
-    const int doubled = epilogue->scaling == OSSICLE_SCALING_DOUBLE_SHORT;
-    if (epilogue->bias == OSSICLE_BIAS_LAST)
-        wrapped = (wrapped << doubled) + (uint32_t)*constants++;
     int32_t sum = (int32_t)wrapped;
     switch (epilogue->scaling) {
     case OSSICLE_SCALING_HIGH_WORD:
@@ -94,20 +91,24 @@ static inline int32_t ossicle_weight(const ossicle_matrix_tile *tile, const int3
 static inline void ossicle_matrix_tiles(const ossicle_matrix_tile *tile, const ossicle_epilogue *epilogue,
                                         const int16_t *x, const int32_t *words, char *output,
                                         const void *end) {
-    const int weight_words = tile->steps * tile->channels / (tile->packing == OSSICLE_PACKING_WIDE ? 1 : 2);
+    const int scaling_step = epilogue->shares_scaling ? 0 : epilogue->scaling_words;
+    const int scaling_start = tile->words - epilogue->scaling_words - (tile->channels - 1) * scaling_step;
+    const int doubled = epilogue->scaling == OSSICLE_SCALING_DOUBLE_SHORT;
     do {
-        const int32_t *weights = words + tile->channels * epilogue->leading_words;
-        const int32_t *constants = weights + weight_words;
-        for (int channel = 0; channel < tile->channels; channel++, constants += epilogue->trailing_words)
+        const int32_t *weights = words + (epilogue->bias == OSSICLE_BIAS_FIRST ? tile->channels : 0);
+        for (int channel = 0; channel < tile->channels; channel++)
             for (int position = 0; position < tile->positions; position++) {
                 const int16_t *window = x + position * tile->input_stride;
-                uint32_t sum = epilogue->leading_words ? (uint32_t)words[channel] : 0;
+                uint32_t sum = epilogue->bias == OSSICLE_BIAS_FIRST ? (uint32_t)words[channel] : 0;
                 for (int index = 0; index < 2 * tile->steps; index++)
                     sum += (uint32_t)(window[index] * ossicle_weight(tile, weights, channel, index));
-                ossicle_finish(epilogue, sum, constants, output, position * tile->output_stride + channel);
+                if (epilogue->bias == OSSICLE_BIAS_LAST)
+                    sum = (sum << doubled) + (uint32_t)words[scaling_start - tile->channels + channel];
+                ossicle_finish(epilogue, sum, words + scaling_start + channel * scaling_step, output,
+                               position * tile->output_stride + channel);
             }
         if (tile->along_channels) {
-            words = constants;
+            words += tile->words;
             output += tile->channels * epilogue->bits / 8;
         } else {
             x += tile->positions * tile->input_stride;
@@ -122,8 +123,9 @@ static inline void ossicle_depthwise_tiles(const ossicle_depthwise_tile *tile,
     for (int place = 0; place < tile->channels; place++) {
         const int swapped = tile->interleaved && place < tile->channels / 4 * 4 && place % 2 != place / 2 % 2;
         const int channel = swapped ? place ^ 3 : place;
-        const int32_t *pair = words + place / 2 * (2 + tile->tap_count + 2 * epilogue->trailing_words);
-        const int32_t *constants = pair + 2 + tile->tap_count + place % 2 * epilogue->trailing_words;
+        const int32_t *pair = words + place / 2 * tile->pair_words;
+        const int32_t *constants =
+            pair + 2 + tile->tap_count + (epilogue->shares_scaling ? 0 : place % 2 * epilogue->scaling_words);
         for (int position = 0; position < tile->positions; position++) {
             const int16_t *window = x + position * tile->input_stride + place;
             uint32_t sum = (uint32_t)pair[place % 2];

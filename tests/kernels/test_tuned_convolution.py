@@ -40,7 +40,9 @@ def layer(
     largest = min(127, 2 ** (30 - bits[0]) // int(np.prod(shape[1:])))
     weight = rng.integers(-largest, largest + 1, shape).astype(np.int8)
     spread = np.sqrt(weight[0].size) * largest * 2 ** (bits[0] - 1) / 3
-    ratios = (ratio or min(2 ** (bits[1] - 2) / spread, 0.24)) * rng.uniform(0.3, 2, outputs)
+    ratios = (ratio or min(2 ** (bits[1] - 2) / spread, 0.24)) * np.resize(
+        rng.uniform(0.3, 2, rng.choice([1, outputs, outputs])), outputs
+    )
     low, high = sorted(rng.integers(-100, 100, 2))
     node = Conv(
         name=name,

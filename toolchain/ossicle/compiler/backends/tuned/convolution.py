@@ -29,9 +29,8 @@ def convolution_kernel(node: Conv) -> Kernel | None:
     scaling = choose_scaling(node.requantisation, accumulator_bounds(node.weight, node.bias, peak))
     if scaling is None:
         return None
-    epilogue = Epilogue(
-        scaling, Bias.FIRST, node.output.format.bits, node.output.format.zero_point, *node.limits
-    )
+    output = node.output.format
+    epilogue = Epilogue(scaling, Bias.FIRST, output.bits, output.zero_point, *node.limits)
     if node.depthwise and node.input_channels > 1:
         return _depthwise_kernel(node, epilogue)
     rows, columns = axes(node)
@@ -87,9 +86,9 @@ def _depthwise_kernel(node: Conv, epilogue: Epilogue) -> Kernel | None:
         if positions == 1 or (positions <= columns.outputs and positions * taps <= MOST_DEPTHWISE_PRODUCTS)
     ]
     tiles = min(options[:2], key=lambda option: _depthwise_cost(staging, option))
-    order = staging.cell_order
-    leading, trailing = epilogue.constants(_centred_bias(node), node.requantisation)
-    words = tiles[0].pack(node.weight.reshape(-1, taps)[order], leading[order], trailing[order])
+    pairs = staging.cell_order.reshape(-1, 2)
+    weights = tiles[0].pack(node.weight.reshape(-1, taps)[pairs])
+    words = epilogue.surround(weights, _centred_bias(node), node.requantisation, pairs)
     constant = Constant("words", words, reads=rows.outputs * math.ceil(columns.outputs / tiles[0].positions))
     functions = [tile.function() for tile in tiles]
     return _kernel("depthwise", staging, staging.band(tiles[0].positions), constant, functions, tiles=tiles)

@@ -38,13 +38,12 @@ class DepthwiseTile(Routine):
 
     @property
     def pair_words(self) -> int:
-        return len(self.taps) + 2 * (self.epilogue.leading_words + self.epilogue.trailing_words)
+        return 2 + len(self.taps) + self.epilogue.trailing_words(2)
 
-    def pack(self, weights: Array, leading: Array, trailing: Array) -> Array:
-        """Pair by pair, from rows in the input's order, of which there are an even number."""
+    def pack(self, weights: Array) -> Array:
+        """[pairs, 2, taps] integers as [pairs, words]. Doubling them here saves doubling every sum."""
         scaled = weights.astype(np.int64) << self.epilogue.sum_shift
-        parts = (leading, scaled[1::2] << 16 | scaled[0::2] & 0xFFFF, trailing)
-        return np.hstack([part.reshape(len(weights) // 2, -1) for part in parts]).astype(np.int32).ravel()
+        return np.asarray(scaled[:, 1] << 16 | scaled[:, 0] & 0xFFFF)
 
     def write(self, code: Assembly) -> None:
         if self.looped_channels:
@@ -83,11 +82,7 @@ class DepthwiseTile(Routine):
                         added[position] = code.multiply(
                             opcode, value, weights[tap], added[position], into=row[position]
                         )
-        trailing = start + 8 + 4 * len(self.taps)
-        outputs = [
-            epilogue.finish(code, row, 0, words, trailing + 4 * half * epilogue.trailing_words)
-            for half, row in enumerate(sums)
-        ]
+        outputs = list(epilogue.finish(code, sums, (0, 0), words, start + 8 + 4 * len(self.taps)))
         output = output_cursor(code)
         together = lanes == (0, 1) and epilogue.bits == 16 and self.channels % 2 == 0
         for position, values in enumerate(zip(*outputs, strict=True)):

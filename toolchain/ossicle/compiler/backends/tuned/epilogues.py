@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import count
 
 import numpy as np
 
@@ -24,6 +25,9 @@ class Scaling(StrEnum):
     """TFLite's rounding of any sum by any shift. Constants: left shift, multiplier, half, mask, shift."""
 
 
+_SCALING_WORDS = {Scaling.NONE: 0, Scaling.HIGH_WORD: 1, Scaling.DOUBLE_SHORT: 3, Scaling.DOUBLE_FULL: 5}
+
+
 class Bias(StrEnum):
     NONE = "none"
     FIRST = "first"
@@ -40,6 +44,8 @@ class Epilogue:
     zero_point: int = 0
     low: int = -(2**31)
     high: int = 2**31 - 1
+    shares_scaling: bool = False
+    """The channels of a tile scale alike, so it keeps one set of scaling constants."""
 
     @property
     def output_bytes(self) -> int:
@@ -51,62 +57,73 @@ class Epilogue:
         return int(self.scaling is Scaling.DOUBLE_SHORT)
 
     @property
-    def leading_words(self) -> int:
-        """Constants of one channel that come before the weights."""
-        return int(self.bias is Bias.FIRST)
+    def scaling_words(self) -> int:
+        return _SCALING_WORDS[self.scaling]
 
-    @property
-    def trailing_words(self) -> int:
-        """Constants of one channel that come after the weights."""
-        scaling = {Scaling.NONE: 0, Scaling.HIGH_WORD: 1, Scaling.DOUBLE_SHORT: 3, Scaling.DOUBLE_FULL: 5}
-        return scaling[self.scaling] + (self.bias is Bias.LAST)
+    def leading_words(self, channels: int) -> int:
+        """Constants before a tile's weights: the biases, if they come first."""
+        return channels * (self.bias is Bias.FIRST)
 
-    def constants(self, bias: Array, requantisation: Requantisation | None) -> tuple[Array, Array]:
-        """The leading and the trailing constants, each [channels, words]."""
-        columns = [] if self.bias is Bias.NONE else [bias.astype(np.int64) << self.sum_shift]
-        if requantisation is not None:
-            multiplier, shift = (
-                requantisation.multiplier.astype(np.int64),
-                requantisation.shift.astype(np.int64),
+    def trailing_words(self, channels: int) -> int:
+        """Constants after a tile's weights: the biases if they come last, then those of the scaling."""
+        return channels * (self.bias is Bias.LAST) + self.scaling_words * (
+            1 if self.shares_scaling else channels
+        )
+
+    def surround(self, weights: Array, bias: Array, scales: Requantisation | None, channels: Array) -> Array:
+        """Every tile's words, from its packed `weights` and the output `channels` that it computes."""
+        biases = bias.astype(np.int64)[channels] << self.sum_shift
+        parts = {Bias.NONE: [weights], Bias.FIRST: [biases, weights], Bias.LAST: [weights, biases]}[self.bias]
+        if scales is not None:
+            table = np.stack(self._scaling_constants(scales), axis=-1)
+            parts.append(
+                table[channels[:, :1] if self.shares_scaling else channels].reshape(len(channels), -1)
             )
-            left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
-            half = (1 << right) >> 1
-            if self.scaling is Scaling.HIGH_WORD:
-                columns += [multiplier]
-            elif self.scaling is Scaling.DOUBLE_SHORT:
-                columns += [multiplier, half + (self.zero_point << right), right]
-            else:
-                # Twice the multiplier needs 33 bits, so SMMLAR takes the low 32 and adds the sum itself.
-                # Shifting everything out stands in for a multiplier of zero.
-                columns += [np.where(multiplier == 0, 32, left), 2 * multiplier, half, -np.sign(right), right]
-        table = np.array(columns, np.int64).reshape(-1, len(bias)).T
-        return table[:, : self.leading_words], table[:, self.leading_words :]
+        return np.hstack(parts).astype(np.int32).ravel()
+
+    def _scaling_constants(self, scales: Requantisation) -> list[Array]:
+        multiplier, shift = scales.multiplier.astype(np.int64), scales.shift.astype(np.int64)
+        left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
+        half = (1 << right) >> 1
+        if self.scaling is Scaling.HIGH_WORD:
+            return [multiplier]
+        if self.scaling is Scaling.DOUBLE_SHORT:
+            return [multiplier, half + (self.zero_point << right), right]
+        # Twice the multiplier needs 33 bits, so SMMLAR takes the low 32 and adds the sum itself.
+        # Shifting everything out stands in for a multiplier of zero.
+        return [np.where(multiplier == 0, 32, left), 2 * multiplier, half, -np.sign(right), right]
 
     def finish(
-        self, code: Assembly, sums: Sequence[str], excess: int, words: Cursor, offset: int
-    ) -> list[str]:
-        """One channel's outputs, from sums that lie `excess` bits left of their true place."""
-        constants = (words.load(offset + 4 * index) for index in range(self.trailing_words))
-        values = list(sums)
+        self, code: Assembly, sums: list[list[str]], excesses: Sequence[int], words: Cursor, offset: int
+    ) -> Iterator[list[str]]:
+        """The outputs of one channel after another. A channel's sums lie `excesses` bits too far left.
+
+        The trailing constants start at `offset`.
+        """
+        biases = (words.load(offset + 4 * index) for index in count())
+        start = offset + 4 * len(sums) * (self.bias is Bias.LAST)
+        constants = (words.load(start + 4 * index) for index in count())
+        biased = (self._biased(code, *channel, biases) for channel in zip(sums, excesses, strict=False))
+        for group in [list(biased)] if self.shares_scaling else ([values] for values in biased):
+            for step in self._scaling_steps(code, constants):
+                group = [[step(value) for value in values] for values in group]
+            for values in group:
+                yield [self._clamp(code, value) for value in values]
+
+    def _biased(self, code: Assembly, sums: list[str], excess: int, biases: Iterator[str]) -> list[str]:
         if self.bias is Bias.LAST:
-            bias, distance = next(constants), self.sum_shift - excess
+            bias, distance = next(biases), self.sum_shift - excess
             shift = f"{'lsl' if distance > 0 else 'asr'} #{abs(distance)}" if distance else ""
-            values = [code.arithmetic("add", bias, value, shift) for value in values]
-        elif excess:
-            values = [
-                code.compute("asr", Unit.ARITHMETIC, (value, Stage.LATE), f"#{excess}") for value in values
-            ]
-        for step in self._scaling_steps(code, constants):
-            values = [step(value) for value in values]
-        return [self._clamp(code, value) for value in values]
+            return [code.arithmetic("add", bias, value, shift) for value in sums]
+        if excess:
+            return [code.compute("asr", Unit.ARITHMETIC, (value, Stage.LATE), f"#{excess}") for value in sums]
+        return sums
 
     def _scaling_steps(self, code: Assembly, constants: Iterator[str]) -> Iterator[Callable[[str], str]]:
         """Each step loads its constants only when its turn comes, to spare registers."""
 
         def shifted(opcode: str, amount: str) -> Callable[[str], str]:
-            return lambda value: code.compute(
-                opcode, Unit.ARITHMETIC, (value, Stage.LATE), (amount, Stage.LATE)
-            )
+            return lambda value: code.arithmetic(opcode, value, amount)
 
         if self.scaling is Scaling.HIGH_WORD:
             multiplier = next(constants)
@@ -162,6 +179,13 @@ class Epilogue:
             output.store(pair, 4, offset)
 
 
+def scale_alike(scales: Requantisation | None, channels: Array) -> bool:
+    """Whether each row of `channels` has a single multiplier and shift."""
+    return scales is not None and not any(
+        np.ptp(each[channels], axis=1).any() for each in (scales.multiplier, scales.shift)
+    )
+
+
 def choose_scaling(requantisation: Requantisation, bounds: Array) -> Scaling | None:
     """The shortest exact sequence for sums up to `bounds`, if there is one."""
     if requantisation.rounding is Rounding.HIGH_WORD:
@@ -171,5 +195,9 @@ def choose_scaling(requantisation: Requantisation, bounds: Array) -> Scaling | N
         return None
     if bounds.max() < 2**30 and shift.min() >= -SHORT_SHIFT_LIMIT and shift.max() < 0:
         return Scaling.DOUBLE_SHORT
-    reach = (bounds * multiplier >> 31) + (1 << np.maximum(-shift, 0) >> 1) + 2**17
+    reach = (
+        (np.minimum(bounds << np.maximum(shift, 0), 2**31) * multiplier >> 31)
+        + (1 << np.maximum(-shift, 0) >> 1)
+        + 2**17
+    )
     return Scaling.DOUBLE_FULL if reach.max() <= ACCUMULATOR_LIMIT else None

@@ -65,7 +65,7 @@ class MatrixTile(Routine):
 
     @property
     def leading_words(self) -> int:
-        return self.channels * self.epilogue.leading_words
+        return self.epilogue.leading_words(self.channels)
 
     @property
     def trailing_start(self) -> int:
@@ -74,7 +74,7 @@ class MatrixTile(Routine):
     @property
     def words(self) -> int:
         """Of weights and constants, for one tile's channels."""
-        return self.trailing_start + self.channels * self.epilogue.trailing_words
+        return self.trailing_start + self.epilogue.trailing_words(self.channels)
 
     @property
     def output_step(self) -> int:
@@ -161,19 +161,12 @@ class MatrixTile(Routine):
             for channel in range(1, self.channels, 2):
                 pairs = zip(sums[channel], sums[channel - 1], strict=True)
                 sums[channel] = [code.arithmetic("sub", both, first) for both, first in pairs]
+        excesses = [8 * (stacked and channel % 2) for channel in range(self.channels)]
+        finished = epilogue.finish(code, sums, excesses, words, 4 * self.trailing_start)
         group = 2 if epilogue.bits == 16 and self.channels % 2 == self.output_stride % 2 == 0 else 1
         output = None
         for first in range(0, self.channels, group):
-            outputs = [
-                epilogue.finish(
-                    code,
-                    sums[channel],
-                    8 * (stacked and channel % 2),
-                    words,
-                    4 * (self.trailing_start + channel * epilogue.trailing_words),
-                )
-                for channel in range(first, first + group)
-            ]
+            outputs = [next(finished) for _ in range(group)]
             output = output or output_cursor(code)
             for position, values in enumerate(zip(*outputs, strict=True)):
                 epilogue.store(

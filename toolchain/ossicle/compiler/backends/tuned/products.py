@@ -9,11 +9,12 @@ import numpy as np
 
 from ossicle.compiler.arithmetic import Requantisation, Rounding, accumulator_bounds
 from ossicle.compiler.backends.tuned.assembly import LOAD_REACH
-from ossicle.compiler.backends.tuned.epilogues import Bias, Epilogue, Scaling
+from ossicle.compiler.backends.tuned.epilogues import Bias, Epilogue, Scaling, scale_alike
 from ossicle.compiler.backends.tuned.matrix_tiles import STACKED_SUM_LIMIT, MatrixTile, Packing
 from ossicle.compiler.backends.tuned.routines import (
     BYTE_COST,
     BYTES_PER_INSTRUCTION,
+    CACHED_BYTES,
     CALL_COST,
     HEADERS,
     INSTRUCTION_COST,
@@ -29,7 +30,6 @@ TILE_COST = 9.0
 WIDENING_COST = 4.5
 WIDENED_STACK_BYTES = 640
 WIDE_FLASH_BYTES = 8 * 1024
-CACHED_BYTES = 12 * 1024
 SMALL_BYTES = 256
 STREAMING_USES = 40
 
@@ -47,6 +47,17 @@ class Matrix:
     @property
     def steps(self) -> int:
         return -(-self.weights.shape[1] // 2)
+
+    def tile_rows(self, channels: int) -> Array:
+        """The rows of each tile. The last tile overlaps the one before, and so needs no code of its own."""
+        firsts = np.minimum(np.arange(0, len(self.weights), channels), len(self.weights) - channels)
+        return np.asarray(firsts[:, None] + np.arange(channels))
+
+    def tile_epilogue(self, channels: int, packing: Packing) -> Epilogue:
+        shifts_anyway = packing is Packing.STACKED or self.epilogue.sum_shift
+        bias = Bias.LAST if shifts_anyway and self.epilogue.bias is not Bias.NONE else self.epilogue.bias
+        alike = scale_alike(self.requantisation, self.tile_rows(channels))
+        return replace(self.epilogue, bias=bias, shares_scaling=alike)
 
     @property
     def can_stack(self) -> bool:
@@ -73,7 +84,7 @@ class Workload:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """A way to compute a matrix on a workload. The last tile of channels overlaps the one before."""
+    """A way to compute a matrix on a workload."""
 
     matrix: Matrix
     workload: Workload
@@ -111,15 +122,19 @@ class Product:
         return self.tiles * (cost + BYTE_COST * 4 * self.stored.words) + BYTE_COST * code
 
     def constant(self, name: str) -> Constant:
-        """The packed weights, tile by tile, each with its channels' constants."""
+        """The packed weights, tile by tile, each with its channels' constants.
+
+        Those that are prefetched gain nothing from a copy in DTCM, so their reads do not count.
+        """
         matrix, tile = self.matrix, self.stored
-        firsts = np.minimum(np.arange(self.tiles) * tile.channels, self.outputs - tile.channels)
-        rows = firsts[:, None] + np.arange(tile.channels)
+        rows = matrix.tile_rows(tile.channels)
         weights = np.pad(matrix.weights, ((0, 0), (0, matrix.weights.shape[1] % 2)))
-        leading, trailing = tile.epilogue.constants(matrix.bias, matrix.requantisation)
-        parts = (leading[rows], tile.packing.pack(weights[rows]), trailing[rows])
-        words = np.hstack([part.reshape(self.tiles, -1) for part in parts])
-        return Constant(name, words.astype(np.int32).ravel(), reads=self.workload.passes)
+        words = tile.epilogue.surround(
+            tile.packing.pack(weights[rows]), matrix.bias, matrix.requantisation, rows
+        )
+        return Constant(
+            name, words, reads=0 if self.widened or self.tile.prefetches else self.workload.passes
+        )
 
 
 def _step_instructions(tile: MatrixTile) -> int:
@@ -127,12 +142,17 @@ def _step_instructions(tile: MatrixTile) -> int:
     return tile.positions * (tile.channels + 1) + unpacking * tile.step_words
 
 
+def _finishing_instructions(tile: MatrixTile) -> int:
+    each = 2 + tile.epilogue.scaling_words
+    return tile.channels * tile.positions * each + tile.epilogue.trailing_words(tile.channels)
+
+
 def _tile_cost(tile: MatrixTile) -> float:
     instructions = _step_instructions(tile)
     cycles = max(tile.positions * tile.channels, instructions / 2)
     # Unpacking bytes needs a register just when a large tile has none to spare.
     cycles += tile.packing is Packing.BYTES and tile.positions > 2
-    finishing = tile.channels * (1 + tile.positions) * (1 + tile.epilogue.trailing_words) * 0.8
+    finishing = 0.8 * _finishing_instructions(tile)
     return (
         tile.steps * (cycles + INSTRUCTION_COST * instructions)
         + tile.rounds * ROUND_COST
@@ -143,8 +163,7 @@ def _tile_cost(tile: MatrixTile) -> float:
 
 def _code_bytes(tile: MatrixTile) -> float:
     written = tile.steps - max(tile.rounds - 1, 0) * tile.unrolled_steps
-    finishing = tile.channels * tile.positions * (2 + tile.epilogue.trailing_words)
-    return BYTES_PER_INSTRUCTION * (written * _step_instructions(tile) + finishing + 12)
+    return BYTES_PER_INSTRUCTION * (written * _step_instructions(tile) + _finishing_instructions(tile) + 12)
 
 
 def _unrolled(tile: MatrixTile, runs: int) -> MatrixTile:
@@ -169,15 +188,14 @@ def _candidates(matrix: Matrix, work: Workload) -> Iterator[Product]:
         (Packing.WIDE, True),
     ]
     for (positions, channels), (packing, widened) in ((shape, way) for shape in TILE_SHAPES for way in ways):
-        late = matrix.epilogue.bias is not Bias.NONE and (
-            packing is Packing.STACKED or matrix.epilogue.sum_shift
-        )
+        if positions > work.positions or channels > outputs:
+            continue
         tile = MatrixTile(
             positions=positions,
             channels=channels,
             steps=matrix.steps,
             packing=packing,
-            epilogue=replace(matrix.epilogue, bias=Bias.LAST) if late else matrix.epilogue,
+            epilogue=matrix.tile_epilogue(channels, packing),
             input_stride=work.input_stride if work.positions > 1 else 0,
             output_stride=outputs,
             along_channels=work.one_call and work.positions == positions,
@@ -191,7 +209,7 @@ def _candidates(matrix: Matrix, work: Workload) -> Iterator[Product]:
         else:
             fits = channels % 2 == 0
         span = 2 * (positions - 1) * tile.input_stride + 4 * min(tile.steps, 2 * MOST_UNROLLED_STEPS)
-        if fits and positions <= work.positions and channels <= outputs and span <= LOAD_REACH:
+        if fits and span <= LOAD_REACH:
             runs = work.lines * math.ceil(outputs / channels)
             left_over = work.positions % positions
             rest = (

@@ -22,6 +22,9 @@ BYTE_COST = 2.0
 BYTES_PER_INSTRUCTION = 3.5
 CALL_COST = 28.0
 
+# How much of the 16 KiB data cache one layer's weights can hope to keep.
+CACHED_BYTES = 12 * 1024
+
 
 @dataclass(frozen=True)
 class Routine(ABC):
