@@ -1,4 +1,4 @@
-"""Profiling, comparison and budgets from Python. docs/ci.md and examples/profile_pruning.py show their use."""
+"""Profiling, comparison and budgets from Python. examples/profile_pruning.py shows their use."""
 
 import tempfile
 from pathlib import Path

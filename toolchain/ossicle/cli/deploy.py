@@ -53,8 +53,11 @@ def deploy(
     budget = Budget(flash=parse_size(flash), ram=parse_size(ram))
     if not data and (noise or steps):
         raise InputError("--noise and --steps are for training, which needs --data")
-    source: str | Path = deployment.train_first(model, prune, data, noise or [], steps) if data else model
-    pipeline = Pipeline(source, prune, backend=backend, timing_only=timing_only, board=target.board)
+    if data:
+        from ossicle.training.runs import Sources, train
+
+        model = str(train(model, Sources(data, noise or []), ratio=prune, steps=steps).folder)
+    pipeline = Pipeline(model, prune, backend=backend, timing_only=timing_only, board=target.board)
     try:
         report = deployment.deploy(
             pipeline,

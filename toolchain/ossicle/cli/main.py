@@ -84,6 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OssicleError as error:
         return _fail(str(error), error.exit_code)
     except ModuleNotFoundError as error:
+        if (error.name or "ossicle").startswith("ossicle"):
+            raise
         cause = f"this command needs the Python package {error.name}; `ossicle doctor` says how to add it"
         return _fail(cause, ToolError.exit_code)
     except OSError as error:
