@@ -3,7 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from ossicle.device import gcc
+from ossicle.device import cmsis, gcc
 from ossicle.device.boards import load_board
 from ossicle.device.build import build_firmware
 from ossicle.device.connect import connect
@@ -106,6 +106,12 @@ def test_links_the_cmsis_files_that_the_code_needs(board, echo_files, tmp_path):
     with connect(board, build_firmware(board, files, tmp_path), emulate=True) as link:
         result = link.process(signal, 0 * signal).audio
     np.testing.assert_allclose(result[2:], np.fft.rfft(signal)[1:64].view(float).clip(0), atol=0.51)
+
+
+def test_picks_no_cmsis_file_that_the_code_does_not_need():
+    assert cmsis.sources_for(["/* arm_cfft_f32 */ int warm_start;"]) == []
+    names = [source.name for source in cmsis.sources_for(["arm_cfft_f32(&transform, values, 0, 1);"])]
+    assert names == ["arm_bitreversal2.c", "arm_cfft_f32.c", "arm_cfft_radix8_f32.c"]
 
 
 def test_a_missing_compiler_names_its_package(board, echo_files, tmp_path, monkeypatch):

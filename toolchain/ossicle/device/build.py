@@ -25,11 +25,17 @@ from ossicle.paths import FIRMWARE
 Kind = Literal["audio", "network"]
 
 _APPLICATION = FIRMWARE / "app"
-_COMMON_FLAGS = ["-std=gnu11", "-g1", "-ffunction-sections", "-fdata-sections", "-fno-math-errno"]
+COMMON_FLAGS = ["-std=gnu11", "-g1", "-ffunction-sections", "-fdata-sections", "-fno-math-errno"]
 # These warnings stay warnings: they come from the optimiser's guesses, which change with its version.
 _GUESSES = ["maybe-uninitialized", "array-bounds", "stringop-overflow"]
 _OWN_FLAGS = ["-Wall", "-Wextra", "-Werror", *(f"-Wno-error={name}" for name in _GUESSES)]
-_CMSIS_FLAGS = ["-Ofast", "-DARM_MATH_LOOPUNROLL", "-DOPTIONAL_RESTRICT_KEYWORD=__restrict"]
+# A fused multiply-add holds up the M7's other floating-point work, so two instructions are quicker.
+CMSIS_FLAGS = [
+    "-Ofast",
+    "-ffp-contract=off",
+    "-DARM_MATH_LOOPUNROLL",
+    "-DOPTIONAL_RESTRICT_KEYWORD=__restrict",
+]
 _OVERFLOW = re.compile(r"region `(\w+)' overflowed by (\d+) bytes")
 
 
@@ -95,10 +101,10 @@ def build_firmware(
 
 
 def _compile(board: Board, files: Mapping[str, str], folder: Path, kind: Kind) -> list[Path]:
-    common = [*board.compiler_flags, *_COMMON_FLAGS]
+    common = [*board.compiler_flags, *COMMON_FLAGS]
     own = [*common, *_OWN_FLAGS, "-DOSSICLE_PROFILE"]
     generated = [*own, "-O2", *shlex.split(os.environ.get("OSSICLE_CFLAGS", ""))]
-    library = [*common, *_CMSIS_FLAGS]
+    library = [*common, *CMSIS_FLAGS]
     application = [*own, "-Os", f"-DBOARD_BAUD={board.baud}u"]
     engine = [*application, "-DOSSICLE_AUDIO"] if kind == "audio" else application
 

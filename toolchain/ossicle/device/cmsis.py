@@ -31,10 +31,10 @@ _NN_ARCHIVE = Pin(
 )
 _STM32H7 = "boards/stm32/H7/Drivers/CMSIS"
 
-_TABLE_FILES = ("arm_common_tables.c", "arm_const_structs.c")
-_TABLE_PREFIXES = ("arm_cfft_sR", "arm_rfft_fast_sR")
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
-_SYMBOL = re.compile(r"\barm_\w+")
+_IDENTIFIER = re.compile(r"\b[A-Za-z]\w+")
+_SIZE = re.compile(r"_\d+_")
+_TABLE = re.compile(r"extern const \w+ +(\w+) *\[")
 _FUNCTION = re.compile(r"^(?!static|extern|__STATIC)(?:\w[\w \t*]*?)?\b(arm_\w+)\s*\([^;{}]*\)\s*\{", re.M)
 
 
@@ -84,31 +84,34 @@ def include_paths() -> list[Path]:
 
 def sources_for(texts: Iterable[str]) -> list[Path]:
     """The CMSIS-DSP and CMSIS-NN files that define what these C texts use, directly or in turn."""
-    pending = set().union(*map(_symbols_in, texts))
+    pending = [text for text in texts if "arm_" in text]
     if not pending:
         return []
-    dsp = DSP.root()
-    definitions = _definitions(dsp) | _definitions(NN.root())
+    definitions = _tables(DSP.root()) | _functions(DSP.root()) | _functions(NN.root())
     needed: set[Path] = set()
     while pending:
-        symbol = pending.pop()
-        # A macro defines each arm_cfft_init_<size>_f32, in the file of arm_cfft_init_f32.
-        source = definitions.get(symbol) or definitions.get(re.sub(r"_\d+_", "_", symbol))
-        if source and source not in needed:
-            needed.add(source)
-            pending |= _symbols_in(source.read_text(encoding="latin-1"))
-        if (source and source.is_relative_to(dsp)) or symbol.startswith(_TABLE_PREFIXES):
-            # Tables are named through token pasting. The linker drops those that go unused.
-            needed |= {dsp / "Source/CommonTables" / name for name in _TABLE_FILES}
+        for name in set(_IDENTIFIER.findall(_COMMENT.sub("", pending.pop()))):
+            # A macro defines each arm_cfft_init_<size>_f32, in the file of arm_cfft_init_f32.
+            source = definitions.get(name) or definitions.get(_SIZE.sub("_", name))
+            if source and source not in needed:
+                needed.add(source)
+                # The file of common tables is megabytes of numbers, and needs nothing else.
+                if source.stem != "arm_common_tables":
+                    pending.append(source.read_text(encoding="latin-1"))
     return sorted(needed)
 
 
-def _symbols_in(text: str) -> set[str]:
-    return set(_SYMBOL.findall(_COMMENT.sub("", text))) if "arm_" in text else set()
+@functools.cache
+def _tables(root: Path) -> dict[str, Path]:
+    folder = root / "Source/CommonTables"
+    declared = _TABLE.findall((root / "Include/arm_common_tables.h").read_text(encoding="latin-1"))
+    # The FFT's structures are named through token pasting, so their header's name stands for them.
+    structures = {"arm_const_structs": folder / "arm_const_structs.c"}
+    return dict.fromkeys(declared, folder / "arm_common_tables.c") | structures
 
 
 @functools.cache
-def _definitions(root: Path) -> dict[str, Path]:
+def _functions(root: Path) -> dict[str, Path]:
     """Which file defines each function. Scanning takes a second, so the answer is kept on disk."""
     sources = sorted(root.glob("Source/*Functions/arm_*.c"))
     stamp = repr((_FUNCTION.pattern, [(str(source), source.stat().st_mtime_ns) for source in sources]))
