@@ -1,4 +1,5 @@
-/* The C twin of frontends/cross.py: the sensor is turned into the microphone's phase, and the two are mixed. */
+/* The C twin of frontends/cross.py: the sensor is turned into the microphone's phase, and the two are mixed.
+ */
 #ifndef OSSICLE_CROSS_H
 #define OSSICLE_CROSS_H
 
@@ -6,24 +7,33 @@
 #include "ossicle_stft.h"
 
 enum { BODY, MIC };
-enum { MIC_LOG, BODY_LOG, DEVIATION_REAL, DEVIATION_IMAG, PATH_GAIN, COHERENCE, CONTINUITY, STEADINESS, FEATURES };
+enum {
+    MIC_LOG,
+    BODY_LOG,
+    DEVIATION_REAL,
+    DEVIATION_IMAG,
+    PATH_GAIN,
+    COHERENCE,
+    CONTINUITY,
+    STEADINESS,
+    FEATURES
+};
 enum { MIC_GAIN, BODY_GAIN, TRUST_IN_RECENT, OUTPUTS };
 
 OSSICLE_INLINE phasor unit(phasor z) { return scaled(z, inverse_root(power_of(z) + UNIT_EPSILON)); }
 OSSICLE_INLINE int16_t to_feature(float value) { return to_int16(value * (1 / INPUT0_SCALE)); }
 
 /* Updates the running spectra, each bin weighted by the inverse of its noise. */
-static void follow_path(const phasor *restrict body, const phasor *restrict mic, float level,
-                        bin_memory *restrict bins, int16_t *restrict features) {
+static OSSICLE_NOINLINE void follow_path(const phasor *restrict body, const phasor *restrict mic, float level,
+                                         bin_memory *restrict bins, int16_t *restrict features) {
     const log_reference reference = relative_to(level);
     const float least_noise = WEIGHT_LEVEL_SHARE * level;
-#pragma GCC unroll 2
     for (bin_memory *bin = bins; bin != bins + BINS; bin++, body++, mic++, features += FEATURES) {
         const float body_power = power_of(*body), mic_power = power_of(*mic);
         const float noise = mic_power + (WEIGHT_BODY_SHARE * body_power + least_noise);
         const float share = (1 - PATH_DECAY) * reciprocal(noise);
         const phasor cross = times_conjugate(*mic, *body);
-        bin->phase = unit(cross);
+        bin->phase = scaled(cross, inverse_root(body_power * mic_power + UNIT_EPSILON));
         bin->path = plus(scaled(bin->path, PATH_DECAY), scaled(cross, share));
         bin->body_mean = PATH_DECAY * bin->body_mean + share * body_power;
         bin->mic_mean = PATH_DECAY * bin->mic_mean + share * mic_power;
@@ -32,8 +42,7 @@ static void follow_path(const phasor *restrict body, const phasor *restrict mic,
     }
 }
 
-static void describe_path(bin_memory *restrict bins, int16_t *restrict features) {
-#pragma GCC unroll 2
+static OSSICLE_NOINLINE void describe_path(bin_memory *restrict bins, int16_t *restrict features) {
     for (bin_memory *bin = bins; bin != bins + BINS; bin++, features += FEATURES) {
         const float body_mean = bin->body_mean + PATH_PRIOR, mic_mean = bin->mic_mean + PATH_PRIOR;
         const float path_power = power_of(bin->path);
@@ -64,26 +73,45 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
     describe_path(signal->bins, inputs[0]);
 }
 
+/* The table spans -16 to 16 in 256 steps. Each word is a value in its top half and a rise in its bottom. */
 OSSICLE_INLINE float sigmoid(int32_t output) {
-    return reciprocal(1 + biased_exp2(BITS_OF_ONE - TO_OCTAVES(output, OUTPUT_SCALE)));
+    const int32_t place = ossicle_ssat(ossicle_smulwb(FIXED(OUTPUT_SCALE * 0x1p34), output), 23);
+    const int32_t step = (sigmoid_steps + 128)[place >> 15];
+    return (float)(ossicle_smulbb(step, place & 0x7FFF) + (ossicle_top(step) << 15)) * 0x1p-30f;
 }
 
-static void mix(const phasor *restrict body, phasor *restrict mic, const bin_memory *restrict bins,
-                const int16_t *restrict output) {
+static OSSICLE_NOINLINE void decode_gains(const int16_t *restrict output, float *restrict gains) {
     const int32_t ceiling = FIXED(LOG_GAIN_CEILING / (double)OUTPUT_SCALE);
-#pragma GCC unroll 2
-    for (const bin_memory *bin = bins; bin != bins + BINS; bin++, body++, mic++, output += OUTPUTS) {
-        const phasor drift = scaled(minus(bin->recent, bin->rotation), sigmoid(output[TRUST_IN_RECENT]));
-        const phasor turn = plus(bin->rotation, drift);
-        const octaves gain = TO_OCTAVES(output[BODY_GAIN] < ceiling ? output[BODY_GAIN] : ceiling, OUTPUT_SCALE);
-        const float unit_gain = biased_exp2(BITS_OF_ONE + gain) * inverse_root(power_of(turn) + UNIT_EPSILON);
-        *mic = plus(scaled(*mic, sigmoid(output[MIC_GAIN])), scaled(times(turn, *body), unit_gain));
+    for (const float *end = gains + BINS * OUTPUTS; gains != end; gains += OUTPUTS, output += OUTPUTS) {
+        const int32_t body_gain = output[BODY_GAIN] < ceiling ? output[BODY_GAIN] : ceiling;
+        gains[MIC_GAIN] = sigmoid(output[MIC_GAIN]);
+        gains[BODY_GAIN] = biased_exp2(BITS_OF_ONE + TO_OCTAVES(body_gain, OUTPUT_SCALE));
+        gains[TRUST_IN_RECENT] = sigmoid(output[TRUST_IN_RECENT]);
+    }
+}
+
+static OSSICLE_NOINLINE void mix(const phasor *restrict body, phasor *restrict mic,
+                                 const bin_memory *restrict bins, const float *restrict gains) {
+    for (const bin_memory *bin = bins; bin != bins + BINS;
+         bin += 2, body += 2, mic += 2, gains += 2 * OUTPUTS) {
+        phasor mixed[2];
+        EACH_OF(2) {
+            const float *gain = gains + lane * OUTPUTS;
+            const phasor drift = scaled(minus(bin[lane].recent, bin[lane].rotation), gain[TRUST_IN_RECENT]);
+            const phasor turn = plus(bin[lane].rotation, drift);
+            const phasor turned = times(turn, scaled(body[lane], gain[BODY_GAIN]));
+            const float shortening = inverse_root(power_of(turn) + UNIT_EPSILON);
+            mixed[lane] = plus(scaled(mic[lane], gain[MIC_GAIN]), scaled(turned, shortening));
+        }
+        EACH_OF(2) { mic[lane] = mixed[lane]; }
     }
 }
 
 static void synthesise(signal_memory *signal, const int16_t *output, int16_t *out) {
     stft_memory *stft = &signal->stft;
-    mix(stft->spectra[BODY], stft->spectra[MIC], signal->bins, output);
+    float *gains = &stft->work->real;
+    decode_gains(output, gains);
+    mix(stft->spectra[BODY], stft->spectra[MIC], signal->bins, gains);
     synthesise_hop(stft, stft->spectra[MIC], out);
 }
 

@@ -7,8 +7,9 @@
 
 enum { BODY, MIC };
 
-static void write_log_spectra(const phasor *restrict body, const phasor *restrict mic, float level,
-                              float *restrict body_powers, int16_t *restrict features) {
+static OSSICLE_NOINLINE void write_log_spectra(const phasor *restrict body, const phasor *restrict mic,
+                                               float level, float *restrict body_powers,
+                                               int16_t *restrict features) {
     const log_reference reference = relative_to(level);
 #pragma GCC unroll 2
     for (int bin = 0; bin < BINS; bin++) {
@@ -89,12 +90,16 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
 }
 
 /* The predicted magnitude takes the microphone's phase; the gain that does it is found in octaves. */
-static void impose_magnitudes(phasor *restrict spectrum, const int16_t *restrict output, float level) {
+static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const int16_t *restrict output,
+                                               float level) {
     const octaves root_level = BITS_OF_ONE + biased_log2(level) / 2;
-#pragma GCC unroll 4
-    for (int bin = 0; bin < BINS; bin++) {
-        const octaves own = biased_log2(power_of(spectrum[bin]) + UNIT_EPSILON) >> 1;
-        spectrum[bin] = scaled(spectrum[bin], biased_exp2(magnitude_from_log(output[bin]) - own + root_level));
+    for (phasor *bins = spectrum; bins != spectrum + BINS; bins += 4, output += 4) {
+        float gains[4];
+        EACH_OF(4) {
+            const octaves own = biased_log2(power_of(bins[lane]) + UNIT_EPSILON) >> 1;
+            gains[lane] = biased_exp2(magnitude_from_log(output[lane]) - own + root_level);
+        }
+        EACH_OF(4) { bins[lane] = scaled(bins[lane], gains[lane]); }
     }
 }
 

@@ -65,6 +65,10 @@ OSSICLE_INLINE int16_t to_int16(float value) {
 #endif
 }
 
+/* These chains are long and the M7 runs in order. Working out several bins before storing any lets the
+ * compiler interleave them. */
+#define EACH_OF(lanes) _Pragma("GCC unroll 4") for (int lane = 0; lane < (lanes); lane++)
+
 typedef ossicle_complex phasor;
 
 OSSICLE_INLINE float power_of(phasor z) { return z.real * z.real + z.imag * z.imag; }

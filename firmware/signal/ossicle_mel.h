@@ -12,19 +12,27 @@
 enum { PRESENT, DELAYED = PAIRED_FRAMES };
 
 /* Leaves each bin's phase in `spectrum`, as a unit vector. */
-static void gather_mels(phasor *restrict spectrum, float *restrict mels) {
+static OSSICLE_NOINLINE void gather_mels(phasor *restrict spectrum, float *restrict mels) {
     memset(mels, 0, MELS * sizeof *mels);
-#pragma GCC unroll 4
-    for (int bin = 0; bin < BINS; bin++) {
-        const float power = power_of(spectrum[bin]);
-        const float inverse = inverse_root(power + UNIT_EPSILON), magnitude = power * inverse;
-        spectrum[bin] = scaled(spectrum[bin], inverse);
-        mels[lower_mels[bin]] += magnitude * mel_weights[2 * bin];
-        mels[lower_mels[bin] + 1] += magnitude * mel_weights[2 * bin + 1];
+    for (int first = 0; first < BINS; first += 4) {
+        float inverses[4], magnitudes[4];
+        EACH_OF(4) {
+            const float power = power_of(spectrum[first + lane]);
+            inverses[lane] = inverse_root(power + UNIT_EPSILON);
+            magnitudes[lane] = power * inverses[lane];
+        }
+        EACH_OF(4) {
+            const int bin = first + lane;
+            float *pair = mels + lower_mels[bin];
+            spectrum[bin] = scaled(spectrum[bin], inverses[lane]);
+            pair[0] += magnitudes[lane] * mel_weights[2 * bin];
+            pair[1] += magnitudes[lane] * mel_weights[2 * bin + 1];
+        }
     }
 }
 
-OSSICLE_INLINE void write_logs(const float *restrict mels, float level, int16_t *restrict logs, double scale) {
+OSSICLE_INLINE void write_logs(const float *restrict mels, float level, int16_t *restrict logs,
+                               double scale) {
     const log_reference reference = relative_to(level);
 #pragma GCC unroll 4
     for (int mel = 0; mel < MELS; mel++) {
@@ -77,7 +85,8 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
 }
 
 /* Solves (filters * filters') * amounts = the predicted mel magnitudes. */
-static void solve_mels(const int16_t *restrict output, float level, float *restrict amounts) {
+static OSSICLE_NOINLINE void solve_mels(const int16_t *restrict output, float level,
+                                        float *restrict amounts) {
     const octaves root_level = (BITS_OF_ONE + biased_log2(level)) / 2;
     float carried = 0;
 #pragma GCC unroll 2
@@ -92,12 +101,16 @@ static void solve_mels(const int16_t *restrict output, float level, float *restr
 }
 
 /* From the top down, since a bin borrows its phase only from below. */
-static void impose_magnitudes(phasor *restrict spectrum, const float *restrict amounts) {
-#pragma GCC unroll 4
-    for (int bin = BINS - 1; bin >= 0; bin--) {
-        const float *pair = amounts + lower_mels[bin];
-        const int32_t bits = bits_of(pair[0] * mel_weights[2 * bin] + pair[1] * mel_weights[2 * bin + 1]);
-        spectrum[bin] = scaled(spectrum[phase_bins[bin]], from_bits(bits > 0 ? bits : 0));
+static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const float *restrict amounts) {
+    for (int first = BINS - 4; first >= 0; first -= 4) {
+        phasor imposed[4];
+        EACH_OF(4) {
+            const int bin = first + lane;
+            const float *pair = amounts + lower_mels[bin];
+            const int32_t bits = bits_of(pair[0] * mel_weights[2 * bin] + pair[1] * mel_weights[2 * bin + 1]);
+            imposed[lane] = scaled(spectrum[phase_bins[bin]], from_bits(bits > 0 ? bits : 0));
+        }
+        EACH_OF(4) { spectrum[first + lane] = imposed[lane]; }
     }
 }
 

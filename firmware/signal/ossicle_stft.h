@@ -75,7 +75,7 @@ static int is_flat(const frame *source) {
     return 1;
 }
 
-static void window_pair(phasor *restrict windowed, const frame *first, const frame *second) {
+static OSSICLE_NOINLINE void window_pair(phasor *restrict windowed, const frame *first, const frame *second) {
     const int32_t first_sum = first->sum, second_sum = second->sum;
     const float *window = analysis_window;
     for (int hop = 0; hop < WINDOW_HOPS; hop++) {
@@ -88,8 +88,8 @@ static void window_pair(phasor *restrict windowed, const frame *first, const fra
     }
 }
 
-static void separate(const phasor *restrict both, phasor *restrict first, phasor *restrict second,
-                     float *mean_powers) {
+static OSSICLE_NOINLINE void separate(const phasor *restrict both, phasor *restrict first,
+                                      phasor *restrict second, float *mean_powers) {
     float first_power = 0, second_power = 0;
 #pragma GCC unroll 2
     for (int bin = 1; bin <= BINS; bin++) {
@@ -118,15 +118,15 @@ static void analyse_frames(stft_memory *stft, const frame frames[2], float mean_
 
 #else
 
-static void window_alone(phasor *restrict windowed, const frame *source) {
+static OSSICLE_NOINLINE void window_alone(phasor *restrict windowed, const frame *source) {
     const int32_t sum = source->sum;
     const float *window = analysis_window;
     for (int hop = 0; hop < WINDOW_HOPS; hop++) {
         const int16_t *samples = source->hops[hop];
 #pragma GCC unroll 4
         for (int index = 0; index < HOP; index += 2, window += 2) {
-            *windowed++ =
-                (phasor){centred(samples[index], sum) * window[0], centred(samples[index + 1], sum) * window[1]};
+            *windowed++ = (phasor){centred(samples[index], sum) * window[0],
+                                   centred(samples[index + 1], sum) * window[1]};
         }
     }
 }
@@ -160,8 +160,7 @@ static void pack(const phasor *restrict spectrum, phasor *restrict packed) {
 #pragma GCC unroll 2
     for (int bin = 1; bin <= BINS / 2; bin++) {
         phasor low, high;
-        untangle(conjugate(spectrum[bin - 1]), conjugate(spectrum[BINS - bin - 1]), bin, &low,
-                 &high);
+        untangle(conjugate(spectrum[bin - 1]), conjugate(spectrum[BINS - bin - 1]), bin, &low, &high);
         packed[bin] = low;
         packed[BINS - bin] = high;
     }
@@ -186,7 +185,6 @@ static void overlap_add(const phasor *restrict samples, phasor *restrict overlap
         overlap[pair + BINS - HOP] = windowed_pair(samples, pair + BINS - HOP / 2);
     }
 }
-
 
 static void synthesise_hop(stft_memory *stft, const phasor *spectrum, int16_t *out) {
     pack(spectrum, stft->work);

@@ -16,6 +16,7 @@ def build(folder, body, prelude=""):
     (folder / "link.ld").write_text(SCRIPT)
     (folder / "main.c").write_text(f'{prelude}\n#include "tiny.h"\nvoid test(void) {{ {body}; AWAIT(0); }}\n')
     command = "arm-none-eabi-gcc -mcpu=cortex-m7 -mthumb -mfpu=fpv5-d16 -mfloat-abi=hard -O2 -w -nostdlib"
+    command += " -mpure-code"  # A literal pool would be out of reach across a long .rept.
     subprocess.run(
         [*command.split(), f"-I{Path(__file__).parent}", "-Tlink.ld", "main.c", "-o", "tiny.elf"],
         cwd=folder,

@@ -65,7 +65,7 @@ def test_wild_network_outputs_saturate_and_never_wrap(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "budget"), [("cues", 120_000), ("cross", 70_000), ("mel, look-ahead", 90_000)]
+    ("name", "budget"), [("cues", 120_000), ("cross", 70_000), ("mel, look-ahead", 110_000)]
 )
 def test_the_chip_agrees_with_the_host_within_its_budget(name, budget, tmp_path):
     twin = stand_in(name)

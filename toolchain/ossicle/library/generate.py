@@ -41,7 +41,7 @@ def generate_library(front_end: FrontEnd, compiled: CompiledNetwork, prefix: str
         raise ValueError(f"the network was compiled with the prefix {compiled.prefix!r}, not {prefix!r}")
     constants = front_end.constants()
     paired = front_end.needs_mic or constants["lookahead_hops"] > 0
-    scalars, tables = signal_constants(constants, paired)
+    scalars, tables = signal_constants(front_end.kind, constants, paired)
     values = {
         **scalars,
         "prefix": prefix,

@@ -31,6 +31,12 @@ def _corrections() -> dict[str, Table]:
     return {name: np.round(error / _CORRECTION_STEP).astype(np.uint16) for name, error in errors.items()}
 
 
+def _sigmoid_steps() -> Table:
+    values = np.round(32767 / (1 + np.exp(-np.linspace(-16, 16, 257)))).astype(np.int32)
+    steps: Table = values[:-1] << 16 | np.diff(values)
+    return steps
+
+
 def _twiddles(size: int, count: int) -> Table:
     """Cosines and sines in turn."""
     return np.exp(2j * np.pi * np.arange(count) / size).astype(np.complex64).view(np.float32)
@@ -79,13 +85,15 @@ def _mel(constants: Mapping[str, Any]) -> dict[str, Table]:
 
 
 def signal_constants(
-    constants: Mapping[str, Any], paired: bool
+    kind: str, constants: Mapping[str, Any], paired: bool
 ) -> tuple[dict[str, int | float], dict[str, Table]]:
     """The scalars and the tables. `paired` says whether two frames share each FFT."""
     scalars = {name: value for name, value in constants.items() if np.ndim(value) == 0}
     scalars["paired_frames"] = int(paired)
     tables = _corrections() | _stft(constants, paired)
-    if "filters" in constants:
+    if kind == "cross":
+        tables["sigmoid_steps"] = _sigmoid_steps()
+    if kind == "mel":
         mfccs, mels = constants["cosines"].shape
         scalars |= {"mels": mels, "mfccs": mfccs, "cosine_step": _COSINE_STEP}
         tables |= _mel(constants)

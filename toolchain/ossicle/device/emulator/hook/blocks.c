@@ -45,7 +45,8 @@ static uint32_t branch_penalty(machine *self, block *from, bool taken, uint32_t 
         from->confidence = 2;
         return from->branch == DIRECT ? LATE_TARGET_CYCLES : from->mispredict_cost;
     }
-    const bool right = taken ? from->confidence >= 2 && from->predicted_target == target : from->confidence < 2;
+    const bool right =
+        taken ? from->confidence >= 2 && from->predicted_target == target : from->confidence < 2;
     if (taken) {
         from->predicted_target = target;
         from->confidence += from->confidence < 3;

@@ -36,7 +36,7 @@ typedef struct {
     uint32_t step;
     uint32_t access_count;
     const memory_access *accesses;
-    uint32_t picks_bank;       /* bit 2 of the base decides whether two loads pair */
+    uint32_t picks_bank;        /* bit 2 of the base decides whether two loads pair */
     uint32_t unaligned_cost[4]; /* by the base's two low bits */
     int32_t unaligned_fault[4]; /* the instruction that faults, or -1 */
 } access_group;

@@ -25,7 +25,8 @@ static uint32_t instructions_ahead(machine *self) {
         for (uint32_t place = 0; place < group->access_count; place++) {
             const memory_access *access = &group->accesses[place];
             const uint32_t address = self->results[group->step] + access->offset;
-            if ((address == DWT_CYCCNT || address == INSTRUCTION_COUNT) && access->kind == READ && !earlier--) {
+            if ((address == DWT_CYCCNT || address == INSTRUCTION_COUNT) && access->kind == READ &&
+                !earlier--) {
                 return code->instruction_count - access->instruction;
             }
         }
@@ -34,7 +35,8 @@ static uint32_t instructions_ahead(machine *self) {
 }
 
 static uint32_t read_cycle_counter(machine *self) {
-    const uint32_t ahead = instructions_ahead(self) * self->current_timing->cycles / self->current->instruction_count;
+    const uint32_t ahead =
+        instructions_ahead(self) * self->current_timing->cycles / self->current->instruction_count;
     const shared *board = self->shared;
     return board->counter_offset + (board->counter_running ? (uint32_t)board->cycles - ahead : 0);
 }
@@ -76,7 +78,8 @@ static uint64_t read_peripheral(uc_engine *engine, uint64_t offset, unsigned siz
     return self->shared->read_register(address, size);
 }
 
-static void write_peripheral(uc_engine *engine, uint64_t offset, unsigned size, uint64_t data, void *context) {
+static void write_peripheral(uc_engine *engine, uint64_t offset, unsigned size, uint64_t data,
+                             void *context) {
     (void)engine;
     machine *self = context;
     const uint32_t address = PERIPHERALS + (uint32_t)offset;
