@@ -46,8 +46,15 @@ def _expanded(model: onnx.ModelProto) -> onnx.ModelProto:
     for value in (*graph.input, *graph.output):
         del value.type.tensor_type.shape.dim[0]
     for value in graph.output:
-        graph.node.append(onnx.helper.make_node("Flatten", [value.name], [f"{value.name}.matrix"], axis=2))
-        value.name += ".matrix"
+        shape = np.array([axis.dim_value for axis in value.type.tensor_type.shape.dim])
+        stacked, value.name = value.name, f"{value.name}.matrix"
+        graph.initializer.append(onnx.numpy_helper.from_array(shape, f"{stacked}.shape"))
+        graph.node.append(onnx.helper.make_node("Reshape", [stacked, f"{stacked}.shape"], [value.name]))
+    # onnx2tf silently transposes a [1, n, n] tensor, so no reshape may lead through one.
+    sources: dict[str, str] = {}
+    for node in graph.node:
+        if node.op_type == "Reshape":
+            sources[node.output[0]] = node.input[0] = sources.get(node.input[0], node.input[0])
     expanded: onnx.ModelProto = onnxsim.simplify(inlined, skipped_optimizers=["fuse_consecutive_concats"])[0]
     for index, node in enumerate(expanded.graph.node):
         node.name = f"node{index}"
