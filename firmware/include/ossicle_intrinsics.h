@@ -63,8 +63,7 @@ OSSICLE_INLINE int32_t ossicle_top(int32_t pair) { return pair >> 16; }
 #endif
 
 #define OSSICLE_PAIR(bottom, top) ((int32_t)(((uint32_t)(bottom)&0xFFFFu) | (uint32_t)(top) << 16))
-#define OSSICLE_SATURATED(wide)                                                                              \
-    ((wide) < INT32_MIN ? INT32_MIN : (wide) > INT32_MAX ? INT32_MAX : (wide))
+#define OSSICLE_SATURATED(wide) ((wide) < INT32_MIN ? INT32_MIN : (wide) > INT32_MAX ? INT32_MAX : (wide))
 
 /* clang-format off */
 OSSICLE_BINARY(smuad, (int64_t)ossicle_bottom(a) * ossicle_bottom(b) + ossicle_top(a) * ossicle_top(b))

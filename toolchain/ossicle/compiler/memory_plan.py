@@ -1,5 +1,6 @@
 """Gives every tensor and scratch buffer a fixed place in one arena, reusing what is no longer needed."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -125,16 +126,15 @@ def _spent_input(node: Operator, kernel: Kernel, step: int, homes: dict[Tensor, 
 
 def _first_fit(blocks: list[_Block]) -> tuple[int, dict[_Block, int]]:
     starts: dict[_Block, int] = {}
+    taken_at: defaultdict[int, set[tuple[int, int]]] = defaultdict(set)
     for block in blocks:
-        taken = sorted(
-            (start, start + other.size)
-            for other, start in starts.items()
-            if other.first <= block.last and block.first <= other.last
-        )
+        lifetime = [taken_at[step] for step in range(block.first, block.last + 1)]
         free = 0
-        for start, stop in taken:
+        for start, stop in sorted(set().union(*lifetime)):
             if free + block.size <= start:
                 break
             free = max(free, stop)
         starts[block] = free
+        for taken in lifetime:
+            taken.add((free, free + block.size))
     return max((start + block.size for block, start in starts.items()), default=0), starts

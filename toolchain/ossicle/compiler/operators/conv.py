@@ -14,8 +14,13 @@ from ossicle.compiler.arithmetic import (
     spare_bits_for,
 )
 from ossicle.compiler.graph import Observer, Operator, State
-from ossicle.compiler.kernel import Buffer, Constant, Kernel, render
+from ossicle.compiler.kernel import Buffer, Constant, Kernel, aligned, render
 from ossicle.compiler.tensor import Array, Quantisation, Tensor
+
+_HOST_LANES = 16
+"""Portable rows of weights are padded with zeros to whole SIMD registers."""
+_SHORT_ROW = 10
+"""Rows up to this long would fill too little of a register, so the lanes take output channels instead."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -112,19 +117,27 @@ class Conv(Operator):
 
     def portable_kernel(self) -> Kernel:
         assert self.requantisation is not None
-        # Depthwise weights go channels last, so that the inner loop runs along memory.
-        weight = np.moveaxis(self.weight, 0, -1) if self.depthwise else self.weight
+        if self.depthwise:
+            # Channels last, so that the inner loop runs along memory.
+            weight = np.moveaxis(self.weight, 0, -1)
+            depth = self.weight[0].size * self.input_channels
+        else:
+            weight = self.weight.reshape(len(self.weight), -1)
+            depth = (
+                weight.shape[1] if weight.shape[1] <= _SHORT_ROW else aligned(weight.shape[1], _HOST_LANES)
+            )
+            weight = np.pad(weight, ((0, 0), (0, depth - weight.shape[1])))
+            if depth <= _SHORT_ROW:
+                weight = weight.T
         constants = [
             Constant("weight", weight, reads=self.output.positions),
             Constant("bias", self.bias),
             Constant("multiplier", self.requantisation.multiplier),
             Constant("shift", self.requantisation.shift.astype(np.int8)),
         ]
-        scratch = [
-            Buffer("window", np.int16, self.weight[0, ..., 0].size * self.input_channels),
-            Buffer("sums", np.int32, len(self.weight)),
-        ]
-        return Kernel(render("portable/conv.c.j2", node=self), constants, scratch)
+        scratch = [Buffer("window", np.int16, depth), Buffer("sums", np.int32, len(self.weight))]
+        body = render("portable/conv.c.j2", node=self, depth=depth, short_rows=depth <= _SHORT_ROW)
+        return Kernel(body, constants, scratch)
 
     def input_slices(self) -> Iterator[tuple[Tensor, slice]]:
         """Each input, with the joined channels that it supplies."""
