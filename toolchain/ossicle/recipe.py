@@ -68,7 +68,8 @@ class Training(_Table):
     seed: Annotated[int, Field(ge=0)] = 0
     steps: Count = 4000
     fine_tune_steps: Count = 2000
-    phoneme_steps: Count = 4000
+    phoneme_steps: Count = 3000
+    adapt_steps: Count = 300
     batch: Count = 32
     clip_seconds: Annotated[float, Field(ge=0.75, le=30)] = 3.0
     learning_rate: Annotated[float, Field(gt=0)] = 4e-3
@@ -101,6 +102,10 @@ class Recipe(_Table):
     @property
     def uses_phonemes(self) -> bool:
         return isinstance(self.model, PhonconOptions) and self.model.conditioning != "none"
+
+    @property
+    def deployable(self) -> bool:
+        return not (isinstance(self.model, LaunetOptions) and self.model.context_hops)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

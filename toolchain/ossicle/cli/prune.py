@@ -1,0 +1,26 @@
+"""ossicle prune"""
+
+from ossicle.cli import options, training_options
+
+
+def prune(
+    model: options.Model,
+    data: training_options.Data,
+    noise: training_options.Noise = None,
+    out: training_options.RunFolder = None,
+    ratio: options.Prune = None,
+    steps: training_options.Steps = None,
+    batch: training_options.Batch = None,
+    sensor: training_options.Sensor = None,
+    trust_pairs: training_options.TrustPairs = False,
+    devices: training_options.Devices = 1,
+    nodes: training_options.Nodes = 1,
+) -> None:
+    """Remove a trained model's quietest channels and fine-tune what is left. Prints the run folder."""
+    from ossicle.training import runs
+
+    sources = runs.Sources(data, noise or (), sensor, trust_pairs)
+    machines = runs.Machines(devices, nodes)
+    pruned = runs.prune(model, sources, out, ratio=ratio, steps=steps, batch=batch, machines=machines)
+    if runs.is_first_process():
+        print(pruned.folder)

@@ -1,0 +1,48 @@
+"""ossicle train"""
+
+from typing import Annotated
+
+import typer
+
+from ossicle.cli import options, training_options
+
+
+def train(
+    model: options.Model,
+    data: training_options.Data,
+    noise: training_options.Noise = None,
+    out: training_options.RunFolder = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Adapt this trained model instead of starting afresh."),
+    ] = None,
+    phonemes: Annotated[
+        str | None,
+        typer.Option("--phonemes", metavar="MODEL", help="Take this model's phoneme model as it is."),
+    ] = None,
+    prune: options.Prune = None,
+    steps: training_options.Steps = None,
+    batch: training_options.Batch = None,
+    seed: Annotated[int | None, typer.Option("--seed", min=0, help="Default: the recipe's.")] = None,
+    sensor: training_options.Sensor = None,
+    trust_pairs: training_options.TrustPairs = False,
+    devices: training_options.Devices = 1,
+    nodes: training_options.Nodes = 1,
+) -> None:
+    """Train a model, prune it and fine-tune it. Prints the run folder, which serves as a MODEL."""
+    from ossicle.training import runs
+
+    trained = runs.train(
+        model,
+        runs.Sources(data, noise or (), sensor, trust_pairs),
+        out,
+        ratio=prune,
+        steps=steps,
+        batch=batch,
+        seed=seed,
+        start=start,
+        phonemes=phonemes,
+        machines=runs.Machines(devices, nodes),
+    )
+    if runs.is_first_process():
+        print(trained.folder)

@@ -1,0 +1,85 @@
+"""A run folder: one recipe, its weights, and a record of what made each stage."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import filelock
+from pydantic import BaseModel, ValidationError
+
+from ossicle import atomic, paths
+from ossicle.errors import InputError
+
+RECORD_FILE = "run.json"
+LOCK_FILE = ".lock"
+
+
+class Stage(BaseModel):
+    """`inputs` is a hash of all that the stage's weights depend on. It has a score once it has finished."""
+
+    inputs: str
+    steps: int = 0
+    measure: str = ""
+    score: float | None = None
+    validation_speakers: list[str] = []
+
+
+class _Record(BaseModel):
+    version: Literal[1] = 1
+    stages: dict[str, Stage] = {}
+
+
+def digest(*parts: object) -> str:
+    """A hash of values, and of the content of paths."""
+    described = [
+        hashlib.sha256(part.read_bytes()).hexdigest() if isinstance(part, Path) else part for part in parts
+    ]
+    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.record_path = self.path / RECORD_FILE
+        if self.path.is_relative_to(paths.MODELS):
+            raise InputError(f"{path} is among the shipped models; choose another --out")
+        visible = self.path.exists() and (self.path.is_file() or any(self.path.glob("[!.]*")))
+        if visible and not self.record_path.exists():
+            raise InputError(f"{path} exists and is not a run folder; choose another --out")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / LOCK_FILE).acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise InputError(f"{self.path} is in use by another run") from error
+        with lock:
+            yield
+
+    def stages(self) -> dict[str, Stage]:
+        if not self.record_path.exists():
+            return {}
+        try:
+            return _Record.model_validate_json(self.record_path.read_bytes()).stages
+        except ValidationError as error:
+            raise InputError(f"{self.record_path}: not a run record of version 1") from error
+
+    def finished(self, name: str, inputs: str) -> bool:
+        """Whether this stage is done already. A stage begun from other inputs is never written over."""
+        stage = self.stages().get(name)
+        if stage is not None and stage.inputs != inputs:
+            raise InputError(
+                f"{self.path} holds another run: its {name} stage had a different recipe, data or options; "
+                "choose another --out"
+            )
+        return stage is not None and stage.score is not None
+
+    def record(self, stages: dict[str, Stage]) -> None:
+        record = _Record(stages=self.stages() | stages)
+        atomic.write_text(self.record_path, record.model_dump_json(indent=2) + "\n")
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / f"{name}.checkpoint.safetensors"

@@ -1,0 +1,169 @@
+"""The stages of a run. Each is skipped when its run folder has it, and resumed when it was cut short."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor
+
+from ossicle import atomic
+from ossicle.enhancer import PHONEME_PREFIX, Enhancer, load_enhancer
+from ossicle.networks.pruning import choose_channels
+from ossicle.progress import say
+from ossicle.store import StoredModel, variant
+from ossicle.training.data import TrainingData
+from ossicle.training.folder import RunFolder, Stage, digest
+from ossicle.training.loop import Fitting, Schedule
+from ossicle.training.phonemes import Labelled, PhonemeTask
+from ossicle.training.task import EnhancementTask, Task
+from ossicle.weights import Notes, load_tensors, save_weights
+
+CALIBRATION_BATCHES = 4
+CALIBRATION_CLIPS = 12
+PHONEME_LEARNING_RATE = 5e-3
+FINE_TUNE_RATE_SHARE = 0.6
+ADAPT_RATE_SHARE = 0.1
+ADAPT_BATCH = 16
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with atomic.replacing(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
+@dataclass(frozen=True)
+class Run:
+    model: StoredModel
+    data: TrainingData
+    folder: RunFolder
+    fabric: Fabric
+
+    def phonemes(self, labelled: Labelled) -> None:
+        def task() -> tuple[Task, Notes]:
+            front_end = Enhancer(self.model.recipe).front_end
+            torch.manual_seed(self.data.recipe.training.seed)
+            return PhonemeTask(front_end, self.data, labelled), {"inventory": labelled.inventory}
+
+        schedule = Schedule("phonemes", self.data.recipe.training.phoneme_steps, PHONEME_LEARNING_RATE)
+        self._fit(schedule, [], task, self.model.phonemes_path())
+
+    def dense(self) -> None:
+        recipe = self.model.recipe
+        phonemes = [self.model.phonemes_path()] if recipe.uses_phonemes else []
+
+        def start() -> Enhancer:
+            enhancer = Enhancer(recipe)
+            for path in phonemes:
+                enhancer.network.get_submodule("phonemes").load_state_dict(load_tensors(path)[0])
+            return enhancer
+
+        training = recipe.training
+        self._fit_enhancer(0, Schedule("dense", training.steps, training.learning_rate), phonemes, start)
+
+    def prune(self, ratio: float, steps: int, batch: int | None = None) -> None:
+        def start() -> Enhancer:
+            enhancer = load_enhancer(self.model, 0)
+            macs = enhancer.network.macs()
+            enhancer.prune(choose_channels(enhancer.network, ratio, self._calibration_inputs(enhancer)))
+            say(f"Pruned {ratio:.0%} of the channels: {macs:,} to {enhancer.network.macs():,} MACs a hop")
+            return enhancer
+
+        training = self.model.recipe.training
+        rate = FINE_TUNE_RATE_SHARE * training.learning_rate
+        schedule = Schedule(variant(ratio), steps, rate, training.quantisation_aware)
+        self._fit_enhancer(ratio, schedule, self.model.weight_files(0), start, batch)
+
+    def adapt(self, start: StoredModel, ratio: float) -> None:
+        training = self.model.recipe.training
+        rate = ADAPT_RATE_SHARE * training.learning_rate
+        schedule = Schedule(variant(ratio), training.adapt_steps, rate, training.quantisation_aware, True)
+        as_this_recipe = StoredModel(self.model.recipe, start.folder)
+        self._fit_enhancer(
+            ratio,
+            schedule,
+            start.weight_files(ratio),
+            lambda: load_enhancer(as_this_recipe, ratio),
+            min(training.batch, ADAPT_BATCH),
+        )
+
+    def calibrate(self, ratio: float) -> None:
+        """Record activation ranges on training examples, so that the run deploys with no corpus."""
+        from ossicle.compiler.calibration import calibrate
+        from ossicle.compiler.importers import import_onnx
+        from ossicle.export.onnx import export_onnx
+
+        path = self.model.ranges_path(ratio)
+        if path.exists() or not self.fabric.is_global_zero or not self.model.recipe.deployable:
+            return
+        say(f"Calibrating {variant(ratio)}")
+        enhancer = load_enhancer(self.model, ratio)
+        with tempfile.TemporaryDirectory() as scratch:
+            export_onnx(enhancer.network, Path(scratch) / "network.onnx")
+            graph = import_onnx(Path(scratch) / "network.onnx")
+        # Clips run on from one to the next, so that slow states fill as they do in long use.
+        sequences = (
+            [part.flatten(0, 1).numpy() for part in inputs] for inputs in self._calibration_inputs(enhancer)
+        )
+        calibrate(graph, sequences).save(path)
+
+    def _calibration_inputs(self, enhancer: Enhancer) -> Iterator[list[Tensor]]:
+        seed = self.data.recipe.training.seed
+        mixer = self.data.mixer(seed, torch.device("cpu"), seconds=600)
+        torch.manual_seed(seed)
+        for _ in range(CALIBRATION_BATCHES):
+            examples = mixer.draw(CALIBRATION_CLIPS)
+            yield enhancer.analyse(examples.body, examples.mic).inputs
+
+    def _fit_enhancer(
+        self,
+        ratio: float,
+        schedule: Schedule,
+        files: list[Path],
+        start: Callable[[], Enhancer],
+        batch: int | None = None,
+    ) -> None:
+        batch = batch or self.model.recipe.training.batch
+
+        def task() -> tuple[Task, Notes]:
+            enhancer = start()
+            share = -(-batch // self.fabric.world_size)
+            return EnhancementTask(enhancer, self.data, share), {"kept": enhancer.kept}
+
+        self._fit(schedule, [batch, *files], task, self.model.weights_path(ratio))
+
+    def _fit(
+        self,
+        schedule: Schedule,
+        inputs: list[object],
+        make_task: Callable[[], tuple[Task, Notes]],
+        weights: Path,
+    ) -> None:
+        name, recipe, writes = schedule.title, self.model.recipe, self.fabric.is_global_zero
+        settings = recipe.model_dump_json(include={"model", "training"}, exclude_defaults=True)
+        stage = Stage(inputs=digest(settings, self.data.fingerprint, schedule, *inputs), steps=schedule.steps)
+        self.fabric.barrier()
+        finished = self.folder.finished(name, stage.inputs) and weights.exists()
+        self.fabric.barrier()
+        if finished:
+            say(f"{name}: already trained")
+            return
+        if writes:
+            self.folder.record({name: stage})
+        task, notes = make_task()
+        stage.score = Fitting(self.fabric, task, schedule, self.folder.checkpoint(name)).run()
+        stage.measure, stage.validation_speakers = task.measure, task.validation_speakers
+        if writes:
+            own = {
+                key: each
+                for key, each in task.network.state_dict().items()
+                if not key.startswith(PHONEME_PREFIX)
+            }
+            save_weights(weights, own, notes)
+            self.folder.record({name: stage})
+            self.folder.checkpoint(name).unlink(missing_ok=True)
+            say(f"{name}: finished with validation {task.measure} {stage.score:.4f}")
+        self.fabric.barrier()

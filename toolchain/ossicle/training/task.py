@@ -1,0 +1,69 @@
+"""What the training loop optimises."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from ossicle.audio.mixing import Examples
+from ossicle.enhancer import Enhancer
+from ossicle.networks.network import Network
+from ossicle.training.data import TrainingData
+from ossicle.training.losses import EnhancementLoss
+
+VALIDATION_BATCHES = 6
+VALIDATION_CLIPS = 16
+
+
+class Task(nn.Module, ABC):
+    """Calling it draws a batch from the seeded generator of its device, and gives the loss."""
+
+    measure = "loss"
+    # Whether every call runs the same operations on the same shapes, without the host's help.
+    static = False
+
+    def __init__(self, network: Network, data: TrainingData) -> None:
+        super().__init__()
+        self.network = network
+        self.data = data
+        self.validation_speakers = data.validation_speakers
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @abstractmethod
+    def refill(self, seed: int) -> None:
+        """Load a new sample of the corpus."""
+
+    @abstractmethod
+    def validate(self) -> float:
+        """Lower is better. The loop seeds the generator alike before every call."""
+
+
+class EnhancementTask(Task):
+    static = True
+
+    def __init__(self, enhancer: Enhancer, data: TrainingData, batch: int) -> None:
+        super().__init__(enhancer.network, data)
+        self.enhancer = enhancer
+        self.batch = batch
+        self.loss = EnhancementLoss(data.recipe.training.loss, data.recipe.rate)
+        self.validation: list[Examples] = []
+
+    def refill(self, seed: int) -> None:
+        self.mixer = self.data.mixer(seed, self.device)
+
+    def forward(self) -> Tensor:
+        return self._loss_on(self.mixer.draw(self.batch))
+
+    def validate(self) -> float:
+        if not self.validation:
+            mixer = self.data.validation_mixer(self.device)
+            self.validation = [mixer.draw(VALIDATION_CLIPS) for _ in range(VALIDATION_BATCHES)]
+        return float(torch.stack([self._loss_on(examples) for examples in self.validation]).mean())
+
+    def _loss_on(self, examples: Examples) -> Tensor:
+        estimate = self.enhancer(examples.body, examples.mic)
+        loss: Tensor = self.loss(estimate / examples.scale, examples.clean / examples.scale)
+        return loss
