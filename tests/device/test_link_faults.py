@@ -3,6 +3,7 @@
 import os
 import random
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -116,7 +117,8 @@ def test_an_unplug_is_reported(board, echo_firmware):
 
 def test_a_slow_emulated_inference_outlasts_the_time_limit(board, echo_firmware):
     turns = 40_000_000
-    with wired(board, echo_firmware, give_up_seconds=0.2) as (link, _, _):
+    with wired(board, echo_firmware) as (_, wire, emulated):
+        link = Link(board, Session(wire, Patience(0.02, 0.4, lambda: emulated.instructions)))
         hop = link.infer([AUDIO[0, 0], np.array([turns, 0], np.uint32)])
     assert hop.layers[1].instructions > 2 * turns
 
@@ -171,3 +173,10 @@ def test_ports_that_cannot_be_opened(loose_port, tmp_path):
     ]:
         with pytest.raises(ToolError, match=cause):
             open_port(str(name), 115200)
+
+
+def test_an_emulator_that_barely_advances_is_waited_for(loose_port):
+    counts = iter([*range(0, 8000, 1000), *[8000] * 6])
+    with pytest.raises(ToolError, match="no answer"):
+        Session(loose_port[0], replace(HASTY, instructions_run=lambda: next(counts)))
+    assert not list(counts)

@@ -21,7 +21,8 @@ _ENVELOPE = struct.Struct("<IHBB")
 _COMMAND = struct.Struct("<IIHHHH")
 _CHECK_BYTES = 4
 _LONGEST_FRAME = 2 * CHUNK_BYTES
-_IDLE_INSTRUCTIONS = 200_000  # More than it takes to poll a quiet port and drop a damaged frame.
+# Just above what polling a quiet port takes, since the emulator crawls through code that is new to it.
+_IDLE_INSTRUCTIONS = 300
 _OK, _NO_SESSION, _REFUSED, _FAULT, _REQUEST = 0, 1, 2, 3, 0xFF
 
 
