@@ -8,13 +8,21 @@
 #define OSSICLE_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OSSICLE_PREFETCH_DISTANCE 64
 
-/* An input image, and how its pixels become cells of a staged line. */
+/* A convolution along its height or its width. */
 typedef struct {
-    int height, width, channels, bits, zero_point;
+    int inputs, taps, stride, dilation, before;
+    int gathered; /* Every output has its own copy of its taps, where otherwise neighbours share them. */
+} ossicle_axis;
+
+/* An input image, and where its pixels go. A staged line is a row of columns, and a column holds a cell for
+   each gathered tap. */
+typedef struct {
+    ossicle_axis down, across;
+    int channels, bits, zero_point;
     int repeats;     /* Copies of each channel, for a depth multiplier. */
     int interleaved; /* Whole groups of four channels come out in the order 0, 2, 1, 3. */
     int even;        /* Every cell starts on a word, and has room to end on one. */
-    int pixel_step, cell_step;
+    int cell, column, line;
 } ossicle_source;
 
 /* Runs STEP(index) `count` times, four to a round, moving `from` and `to` on by so much for each.
@@ -99,9 +107,17 @@ OSSICLE_INLINE void ossicle_stage_cell(const ossicle_source *source, int16_t *to
         ossicle_copy_halves(to, from, channels);
 }
 
+/* Input positions from one staged line, or column, to the next. */
+OSSICLE_INLINE int ossicle_step(const ossicle_axis *axis) { return axis->gathered ? axis->stride : 1; }
+
+/* Staged lines, or columns, that so many outputs need. */
+OSSICLE_INLINE int ossicle_extent(const ossicle_axis *axis, int outputs) {
+    return axis->gathered ? outputs : (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
+
 OSSICLE_INLINE int16_t *ossicle_pad_cells(const ossicle_source *source, int16_t *to, int cells) {
     const int channels = source->channels * source->repeats;
-    for (int cell = 0; cell < cells; cell++, to += source->cell_step) {
+    for (int cell = 0; cell < cells; cell++, to += source->column) {
         if (source->even)
             ossicle_fill(to, channels, source->zero_point);
         else
@@ -114,32 +130,50 @@ OSSICLE_INLINE int16_t *ossicle_pad_cells(const ossicle_source *source, int16_t 
 
 /* How many of `cells` pixels, taken from column `first` on, lie before column `limit`. */
 OSSICLE_INLINE int ossicle_cells_before(const ossicle_source *source, int first, int cells, int limit) {
-    return first >= limit ? 0 : OSSICLE_MIN((limit - first - 1) / source->pixel_step + 1, cells);
+    return first >= limit ? 0 : OSSICLE_MIN((limit - first - 1) / ossicle_step(&source->across) + 1, cells);
 }
 
 /* Fills `cells` cells from one row, starting at column `first`. Outside the image lie real zeros. */
 OSSICLE_INLINE void ossicle_stage_line(const ossicle_source *source, const void *image, int row, int first,
                                        int cells, int16_t *to) {
-    if (row < 0 || row >= source->height) {
+    if (row < 0 || row >= source->down.inputs) {
         ossicle_pad_cells(source, to, cells);
         return;
     }
     const int begin = ossicle_cells_before(source, first, cells, 0);
-    const int end = ossicle_cells_before(source, first, cells, source->width);
+    const int end = ossicle_cells_before(source, first, cells, source->across.inputs);
     const int pixel_bytes = source->channels * source->bits / 8;
     const char *from =
-        (const char *)image + (row * source->width + first + begin * source->pixel_step) * pixel_bytes;
+        (const char *)image +
+        (row * source->across.inputs + first + begin * ossicle_step(&source->across)) * pixel_bytes;
     to = ossicle_pad_cells(source, to, begin);
-    if (source->pixel_step == 1 && source->cell_step == source->channels && pixel_bytes % 4 == 0) {
+    if (ossicle_step(&source->across) == 1 && source->column == source->channels && pixel_bytes % 4 == 0) {
         ossicle_stage_cell(source, to, from, (end - begin) * source->channels);
         to += (end - begin) * source->channels;
     } else
         for (int cell = begin; cell < end; cell++) {
             ossicle_stage_cell(source, to, from, source->channels);
-            from += source->pixel_step * pixel_bytes;
-            to += source->cell_step;
+            from += ossicle_step(&source->across) * pixel_bytes;
+            to += source->column;
         }
     ossicle_pad_cells(source, to, cells - end);
+}
+
+/* Everything that `rows` by `columns` outputs read, from the output at `top` and `left`. */
+OSSICLE_INLINE void ossicle_stage_band(const ossicle_source *source, const void *image, int top, int left,
+                                       int rows, int columns, int16_t *to) {
+    const ossicle_axis *down = &source->down, *across = &source->across;
+    const int row_taps = down->gathered ? down->taps : 1, column_taps = across->gathered ? across->taps : 1;
+    for (int line = 0; line < ossicle_extent(down, rows); line++)
+        for (int column_tap = 0; column_tap < column_taps; column_tap++)
+            for (int row_tap = 0; row_tap < row_taps; row_tap++) {
+                const int row = top * down->stride + line * ossicle_step(down) + row_tap * down->dilation;
+                const int first = left * across->stride + column_tap * across->dilation;
+                ossicle_stage_line(source, image, row - down->before, first - across->before,
+                                   ossicle_extent(across, columns),
+                                   to + line * source->line +
+                                       (column_tap * row_taps + row_tap) * source->cell);
+            }
 }
 
 #endif

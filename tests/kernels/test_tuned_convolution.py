@@ -1,136 +1,99 @@
-"""Random convolutions through the tuned back end, against the integer interpreter."""
+"""The tuned back end's convolutions against the integer interpreter, and what they cost."""
 
 import numpy as np
 import pytest
+from random_layers import INT8, assert_exact, layer, random_inputs, random_layer, side_by_side
 
 from ossicle.compiler.arithmetic import Requantisation, Rounding
-from ossicle.compiler.driver import CompiledNetwork, compile_network
-from ossicle.compiler.graph import Graph
-from ossicle.compiler.host import HostNetwork
-from ossicle.compiler.interpreter import Interpreter
-from ossicle.compiler.operators.conv import Conv
-from ossicle.compiler.tensor import Array, Quantisation, Tensor
 from ossicle.device.measure import measure_network
 
-LAYERS_A_GRAPH = 8
-CHANNELS = (1, 1, 2, 3, 4, 5, 6, 7, 8, 10, 16, 19)
+SAME = (1, 1, 1, 1)
 
 
-def layer(
-    rng: np.random.Generator,
-    size: tuple[int, int],
-    channels: list[int],
-    outputs: int,
-    kernel: tuple[int, int] = (1, 1),
-    *,
-    bits: tuple[int, int] = (16, 16),
-    rounding: Rounding = Rounding.HIGH_WORD,
-    ratio: float | None = None,
-    **geometry: object,
-) -> Conv:
-    """A quantised layer with random constants, whose outputs spread over their range and past it."""
-    name = f"layer{rng.integers(1 << 40)}"
-
-    def tensor(label: str, shape: tuple[int, ...], width: int) -> Tensor:
-        zero_point = int(rng.choice([-128, 0, rng.integers(-128, 128)])) if width == 8 else 0
-        return Tensor(f"{name}.{label}", shape, Quantisation(width, 1.0, zero_point))
-
-    inputs = [tensor(f"input{index}", (*size, count), bits[0]) for index, count in enumerate(channels)]
-    shape = (outputs, *kernel, 1 if geometry.get("depthwise") else sum(channels))
-    largest = min(127, 2 ** (30 - bits[0]) // int(np.prod(shape[1:])))
-    weight = rng.integers(-largest, largest + 1, shape).astype(np.int8)
-    spread = np.sqrt(weight[0].size) * largest * 2 ** (bits[0] - 1) / 3
-    ratios = (ratio or min(2 ** (bits[1] - 2) / spread, 0.24)) * np.resize(
-        rng.uniform(0.3, 2, rng.choice([1, outputs, outputs])), outputs
-    )
-    low, high = sorted(rng.integers(-100, 100, 2))
-    node = Conv(
-        name=name,
-        inputs=inputs,
-        output=inputs[0],
-        weight=weight,
-        bias=rng.uniform(-spread, spread, outputs).astype(np.int32),
-        clamp=[(-np.inf, np.inf), (0, np.inf), (-np.inf, np.inf), (0, np.inf), (low, high)][rng.integers(5)],
-        requantisation=Requantisation.from_ratios(ratios, rounding),
-        **geometry,
-    )
-    node.output = tensor("output", (*node.output_size, outputs), bits[1])
-    return node
-
-
-def random_layer(rng: np.random.Generator) -> Conv:
-    flat, depthwise = rng.random() < 0.5, rng.random() < 0.3
-    pointwise = not depthwise and rng.random() < 0.3
-
-    def pair(low: int, high: int) -> tuple[int, int]:
-        return (
-            (1, 1)
-            if pointwise
-            else (1 if flat else int(rng.integers(low, high)), int(rng.integers(low, high)))
-        )
-
-    kernel, stride, dilation = pair(1, 6), pair(1, 4), pair(1, 3) if rng.random() < 0.3 else (1, 1)
-    reach = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilation, strict=True)]
-    padding = tuple(int(rng.integers(reach[side // 2])) for side in range(4))
-    size = tuple(
-        max(reach[axis] - sum(padding[2 * axis : 2 * axis + 2]), 1)
-        + int(rng.choice([0, rng.integers(extra)]) if axis == 0 else rng.integers(extra))
-        for axis, extra in enumerate((1, 30) if flat else (8, 9))
-    )
-    channels = [int(count) for count in rng.choice(CHANNELS, 1 if depthwise or rng.random() < 0.8 else 2)]
-    outputs = channels[0] * int(rng.choice([1, 1, 1, 2, 3])) if depthwise else int(rng.choice(CHANNELS))
-    bits, rounding = [
-        ((16, 16), Rounding.HIGH_WORD),
-        ((16, 16), Rounding.HIGH_WORD),
-        ((8, 8), Rounding.DOUBLE),
-        ((8, 8), Rounding.DOUBLE),
-        ((8, 16), Rounding.DOUBLE),
-        ((8, 8), Rounding.HIGH_WORD),
-    ][rng.integers(6)]
-    geometry = {"stride": stride, "dilation": dilation, "padding": padding, "depthwise": depthwise}
-    return layer(rng, size, channels, outputs, kernel, bits=bits, rounding=rounding, **geometry)
-
-
-def compiled_side_by_side(nodes: list[Conv]) -> CompiledNetwork:
-    inputs = [tensor for node in nodes for tensor in node.inputs]
-    compiled = compile_network(Graph(inputs, [node.output for node in nodes], list(nodes)), None)
-    assert all(kernel.functions for kernel in compiled.kernels), "a layer fell back to its portable kernel"
-    return compiled
-
-
-def random_inputs(rng: np.random.Generator, compiled: CompiledNetwork) -> list[Array]:
-    """Two hops: one anywhere in range, and one at the extremes."""
-    return [
-        np.stack(
-            [
-                rng.integers(each.format.low, each.format.high + 1, each.shape),
-                rng.choice([each.format.low, each.format.high], each.shape),
-            ]
-        ).astype(each.dtype)
-        for each in compiled.inputs
-    ]
-
-
-def assert_exact(rng: np.random.Generator, nodes: list[Conv]) -> None:
-    compiled = compiled_side_by_side(nodes)
-    inputs = random_inputs(rng, compiled)
-    expected = Interpreter(compiled.graph).run(inputs)
-    for place, outputs in (
-        ("host", HostNetwork(compiled).run(inputs)),
-        ("chip", measure_network(compiled, inputs).outputs),
-    ):
-        for node, actual, wanted in zip(nodes, outputs, expected, strict=True):
-            shapes = (
-                [tensor.shape for tensor in node.inputs],
-                node.weight.shape,
-                node.stride,
-                node.dilation,
-                node.padding,
-            )
-            np.testing.assert_array_equal(actual, wanted, f"{node.kind} on the {place}: {shapes}")
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_random_layers_are_exact(seed: int) -> None:
+def test_random_layers_are_exact(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    assert_exact(rng, [random_layer(rng) for _ in range(LAYERS_A_GRAPH)])
+    assert_exact(rng, [random_layer(rng) for _ in range(8)], tmp_path)
+
+
+def test_inputs_too_large_for_one_band_are_exact(rng, tmp_path):
+    nodes = [
+        layer(rng, (1, 301), [19], 7, (1, 3), padding=(0, 0, 1, 1)),
+        layer(rng, (1, 203), [21], 21, (1, 5), stride=(1, 2), padding=(0, 0, 2, 2), depthwise=True),
+        layer(rng, (23, 7), [12], 5, (3, 3), padding=SAME, dilation=(1, 2), **INT8),
+        layer(rng, (17, 13), [18], 18, (3, 3), padding=SAME, depthwise=True, **INT8),
+        layer(rng, (3, 130), [33], 2, (3, 3), padding=SAME, **INT8),
+        layer(rng, (2, 131), [34], 34, (3, 3), padding=SAME, depthwise=True, **INT8),
+    ]
+    assert_exact(rng, nodes, tmp_path)
+
+
+def test_offsets_beyond_a_loads_reach_are_exact(rng, tmp_path):
+    nodes = [
+        layer(rng, (1, 1), [4001], 5, **INT8),
+        layer(rng, (1, 5), [1100], 3),
+        layer(rng, (1, 5), [2], 1101),
+        layer(rng, (1, 6), [701], 701, (1, 3), depthwise=True),
+        layer(rng, (1, 1), [9], 2050),
+    ]
+    assert_exact(rng, nodes, tmp_path)
+
+
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_every_tflite_shift_and_rounding_tie_is_exact(rng, tmp_path, depthwise):
+    nodes = []
+    for shifts in (np.arange(-22, 0), np.arange(-31, 5)):
+        for bits in (8, 16):
+            count = len(shifts)
+            node = layer(
+                rng, (1, 40), [count if depthwise else 2], count, bits=(8, bits), depthwise=depthwise
+            )
+            # Small sums by a power of two land on halves, and large biases bring the long shifts into range.
+            node.weight, node.clamp = np.sign(node.weight), (-np.inf, np.inf)
+            node.bias = (rng.choice([-3, -1, 1], count) * 2.0 ** np.minimum(-shifts, 28)).astype(np.int32)
+            multiplier = np.where(rng.random(count) < 0.7, 2**30, rng.integers(2**30, 2**31, count))
+            multiplier[shifts == 4] = 0
+            node.requantisation = Requantisation(multiplier, shifts, Rounding.DOUBLE)
+            nodes.append(node)
+    assert_exact(rng, nodes, tmp_path)
+
+
+def test_weights_at_the_limits_of_stacking_are_exact(rng, tmp_path):
+    nodes = []
+    for depth, weight in ((516, 127), (516, -127), (517, 127), (517, -127), (8, -128)):
+        node = layer(rng, (1, 2), [depth], 4, ratio=2**-18, **INT8)
+        node.weight[:], node.clamp = weight, (-np.inf, np.inf)
+        nodes.append(node)
+    stacked = ["stacked" in kernel.functions[0].source for kernel in side_by_side(nodes).kernels]
+    assert stacked == [True, True, False, False, False]
+    assert_exact(rng, nodes, tmp_path)
+
+
+def test_other_roundings_fall_back_to_portable_kernels(rng):
+    compiled = side_by_side([layer(rng, (1, 4), [4], 4, rounding=Rounding.REDUCED)])
+    assert not compiled.kernels[0].functions
+    assert measure_network(compiled, random_inputs(rng, compiled)).bit_exact
+
+
+def test_layers_stay_near_the_multipliers_limit(rng):
+    """SMLAD allows half a cycle a product. Each limit is instructions, then estimated cycles, a product."""
+    cases = [
+        (layer(rng, (1, 32), [32], 32, (1, 3), padding=(0, 0, 1, 1)), 1.0, 0.62),
+        (layer(rng, (1, 32), [19], 38, (1, 3), padding=(0, 0, 1, 1)), 1.15, 0.70),
+        (layer(rng, (12, 12), [24], 24, (3, 3), padding=SAME, **INT8), 1.0, 0.60),
+        (layer(rng, (1, 1), [200], 400, **INT8), 1.25, 0.70),
+        (layer(rng, (1, 1), [200], 400), 1.45, 0.80),
+        (layer(rng, (12, 12), [32], 32, (3, 3), padding=SAME, depthwise=True, **INT8), 2.9, 1.9),
+    ]
+    for node, _, _ in cases:
+        node.clamp = (-np.inf, np.inf)
+    compiled = side_by_side([node for node, _, _ in cases])
+    costs = measure_network(compiled, [values[:2] for values in random_inputs(rng, compiled)]).hops[-1].layers
+    for (node, instructions, cycles), cost in zip(cases, costs, strict=True):
+        assert cost.instructions <= instructions * node.macs, node.weight.shape
+        assert cost.cycles <= cycles * node.macs, node.weight.shape

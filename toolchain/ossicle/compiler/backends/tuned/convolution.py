@@ -31,11 +31,11 @@ def convolution_kernel(node: Conv) -> Kernel | None:
         return None
     output = node.output.format
     epilogue = Epilogue(scaling, Bias.FIRST, output.bits, output.zero_point, *node.limits)
+    shared = Staging(node, *axes(node), gathers_rows=False, gathers_columns=False)
     if node.depthwise and node.input_channels > 1:
-        return _depthwise_kernel(node, epilogue)
-    rows, columns = axes(node)
-    whole_windows = Staging(node, rows, columns, gathers_rows=True, gathers_columns=True)
-    stagings = [replace(whole_windows, gathers_columns=False)] if columns.dilation == 1 else []
+        return _depthwise_kernel(shared, epilogue)
+    whole_windows = replace(shared, gathers_rows=True, gathers_columns=True)
+    stagings = [replace(whole_windows, gathers_columns=False)] if shared.columns.dilation == 1 else []
     options = [(staging, _product(staging, epilogue)) for staging in (*stagings, whole_windows)]
     staging, product = min(options, key=lambda option: _staging_cost(option[0]) + option[1].cost)
     band = staging.band(product.tile.positions)
@@ -74,12 +74,11 @@ def _staging_cost(staging: Staging) -> float:
     return staging.rows.outputs * math.prod(staging.column_taps) * line
 
 
-def _depthwise_kernel(node: Conv, epilogue: Epilogue) -> Kernel | None:
-    rows, columns = axes(node)
+def _depthwise_kernel(staging: Staging, epilogue: Epilogue) -> Kernel | None:
+    node, rows, columns = staging.node, staging.rows, staging.columns
     taps = rows.taps * columns.taps
     if taps > MOST_DEPTHWISE_TAPS or len(node.inputs) > 1:
         return None
-    staging = Staging(node, rows, columns, gathers_rows=False, gathers_columns=False)
     options = [
         _depthwise_tiles(staging, epilogue, positions)
         for positions in (4, 3, 2, 1)

@@ -1,9 +1,10 @@
 """Chooses the code and the constants that get a copy in tightly coupled memory.
 
 Whatever stays in flash is fetched again each hop, since other work evicts it from the caches. A copy saves
-those stalls and costs RAM, so the best savings a byte go first, and copying stops once little is left to save.
+those stalls and costs RAM, so the best savings a byte go first, until little is left to save.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from ossicle.compiler.backends import Memories
@@ -19,6 +20,7 @@ TOLERATED_STALL_SHARE = 0.02
 # The size of C is a guess until it is compiled, so only this share of ITCM is counted on.
 SAFE_ITCM_SHARE = 0.75
 BYTES_A_STATEMENT = 28
+BYTES_A_STAGING = 250
 
 _FAST = "OSSICLE_FAST_CODE "
 
@@ -83,7 +85,8 @@ def _code_items(kernels: list[Kernel]) -> list[_Item]:
 
 def _code_bytes(source: str) -> int:
     instructions = source.count('\\n"')
-    return int(BYTES_PER_INSTRUCTION * instructions) or BYTES_A_STATEMENT * source.count(";")
+    inlined = BYTES_A_STAGING * len(re.findall(r"ossicle_(?:stage|widen)_", source))
+    return int(BYTES_PER_INSTRUCTION * instructions) or BYTES_A_STATEMENT * source.count(";") + inlined
 
 
 def _constant_items(kernels: list[Kernel]) -> list[_Item]:

@@ -23,7 +23,7 @@ from ossicle.compiler.kernel import Constant, Function, render
 from ossicle.compiler.tensor import Array
 
 # Positions by channels. With more than eight sums, too few registers are left to load ahead.
-TILE_SHAPES = ((4, 2), (3, 2), (2, 2), (4, 1), (1, 6), (1, 5), (1, 4), (1, 3), (1, 2), (1, 1))
+TILE_SHAPES = ((4, 2), (3, 2), (2, 2), (4, 1), (1, 8), (1, 6), (1, 5), (1, 4), (1, 3), (1, 2), (1, 1))
 MOST_UNROLLED_STEPS = 40
 ROUND_COST = 7.0
 TILE_COST = 9.0
@@ -150,8 +150,11 @@ def _finishing_instructions(tile: MatrixTile) -> int:
 def _tile_cost(tile: MatrixTile) -> float:
     instructions = _step_instructions(tile)
     cycles = max(tile.positions * tile.channels, instructions / 2)
-    # Unpacking bytes needs a register just when a large tile has none to spare.
-    cycles += tile.packing is Packing.BYTES and tile.positions > 2
+    # A tile of eight sums has no register to spare, just when unpacking or a new input needs one.
+    if tile.packing is Packing.BYTES:
+        cycles += (tile.positions > 2) + 3 * (tile.channels == 8)
+    elif tile.packing is Packing.STACKED:
+        cycles += 0.5 * (tile.channels == 8)
     finishing = 0.8 * _finishing_instructions(tile)
     return (
         tile.steps * (cycles + INSTRUCTION_COST * instructions)

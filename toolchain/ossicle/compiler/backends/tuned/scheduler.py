@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, islice, takewhile
 
 from ossicle.compiler.backends.tuned.assembly import Instruction, Stage, Unit
 
@@ -89,6 +89,7 @@ class _BlockScheduler:
 
     def run(self) -> Iterator[Instruction]:
         while self.waiting:
+            assert self._leaves_room(self.waiting[0]), "the written order needs too many registers"
             for index in max(self._bundles(), key=self._merit, default=()):
                 self._issue(index)
                 self.waiting.remove(index)
@@ -98,45 +99,58 @@ class _BlockScheduler:
     def _merit(self, bundle: tuple[int, ...]) -> tuple[bool, int, int]:
         return any(self.block[index].unit is Unit.MULTIPLY for index in bundle), len(bundle), -sum(bundle)
 
-    def _bundles(self) -> list[tuple[int, ...]]:
-        bundles: list[tuple[int, ...]] = []
-        for older in list(filter(self._leaves_room, self._ready()))[:OLDER_SLOT_CHOICES]:
+    def _bundles(self) -> Iterator[tuple[int, ...]]:
+        """Each of the first few ready instructions alone, with its first partner, and with a multiply."""
+        window = self.waiting[:LOOK_AHEAD]
+        blockers = {index: self._blockers(index) for index in window}
+        ready = (index for index in window if not blockers[index] and self._leaves_room(index))
+        for older in islice(ready, OLDER_SLOT_CHOICES):
+            bundles: list[tuple[int, ...]] = [(older,)]
             self._issue(older)
-            partners = (each for each in self._ready() if _can_pair(self.block[older], self.block[each]))
-            bundles += [(older,), *((older, younger) for younger in filter(self._leaves_room, partners))]
+            for younger in window:
+                multiplies = self.block[younger].unit is Unit.MULTIPLY
+                if (
+                    (multiplies or len(bundles) == 1)
+                    and younger != older
+                    and blockers[younger] in ([], [(older, 0)])
+                    and _can_pair(self.block[older], self.block[younger])
+                    and self._leaves_room(younger)
+                ):
+                    bundles.append((older, younger))
             self.pressure.take_back(self.values[older])
             del self.issued_at[older]
-        return bundles
+            yield from bundles
 
     def _issue(self, index: int) -> None:
         self.issued_at[index] = self.cycle
         self.pressure.issue(self.values[index])
 
-    def _ready(self) -> list[int]:
+    def _blockers(self, index: int) -> list[tuple[int, int]]:
+        """The dependencies that keep an instruction out of this cycle."""
         never = self.cycle + 1
-        return [
-            index
-            for index in self.waiting[:LOOK_AHEAD]
-            if index not in self.issued_at
-            and all(
-                self.issued_at.get(other, never) + gap <= self.cycle for other, gap in self.follows[index]
-            )
-        ]
+        return list(
+            {
+                each
+                for each in self.follows[index]
+                if self.issued_at.get(each[0], never) + each[1] > self.cycle
+            }
+        )
 
     def _leaves_room(self, index: int) -> bool:
         """Whether the instructions that this one would overtake still find registers."""
         if all(self.pressure.seen.get(name, 1) for name in self.block[index].writes):
             return True
-        overtaken = [
-            other for other in self.waiting[:LOOK_AHEAD] if other < index and other not in self.issued_at
-        ]
-        peak = 0
-        for each in (index, *overtaken):
-            self.pressure.issue(self.values[each])
-            peak = max(peak, self.pressure.live)
-        for each in (index, *overtaken):
-            self.pressure.take_back(self.values[each])
-        return peak <= len(FREE_REGISTERS) or not overtaken
+        overtaken = (other for other in self.waiting if other not in self.issued_at)
+        tried = []
+        for each in chain([index], takewhile(lambda other: other < index, overtaken)):
+            tried.append(self.values[each])
+            self.pressure.issue(tried[-1])
+            if self.pressure.live > len(FREE_REGISTERS):
+                break
+        fits = self.pressure.live <= len(FREE_REGISTERS)
+        for values in tried:
+            self.pressure.take_back(values)
+        return fits
 
 
 def schedule(routine: Sequence[Instruction]) -> tuple[list[Instruction], int]:

@@ -12,7 +12,7 @@ from ossicle.compiler.kernel import aligned
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.tensor import Array, Tensor
 
-# Scratch for a band of positions. A layer may take the larger size to walk its weights less often.
+# Scratch for a band of positions. A layer takes up to the larger size to walk its weights less often.
 BAND_BYTES = 4 * 1024
 LARGEST_BAND_BYTES = 24 * 1024
 POSITIONS_A_BAND = 32
