@@ -25,6 +25,7 @@ def check_pair(clean: Track, body: Track, excerpt: Samples, rate: int) -> None:
     """Raise if the [microphone, sensor] excerpt is one signal twice, swapped, out of step or two takes."""
     if np.array_equal(excerpt[0], excerpt[1]):
         raise InputError(f"{clean} and {body} hold the same signal; one must be the body sensor")
+    excerpt = excerpt[:, : CHECKED_SECONDS * rate]
     if excerpt.shape[1] < _SHORTEST_SECONDS * rate:
         return
     pair = soxr.resample(excerpt.T, rate, _RATE, quality="LQ").T if rate != _RATE else excerpt

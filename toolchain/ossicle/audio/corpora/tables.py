@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
-
 from ossicle.errors import InputError
+from ossicle.text import read_text
 
 _ALIASES = {
     "microphone": "mic",
@@ -50,7 +49,7 @@ class Row:
 
 def read_table(path: Path, key_columns: Collection[str]) -> list[Row]:
     """The rows below the first line that names one of `key_columns`, by lower-case column name."""
-    text = _read_text(path)
+    text = read_text(path)
     found = []
     for delimiter in "\t,;|":
         lines = _lines(path, text, delimiter)
@@ -72,18 +71,6 @@ def read_table(path: Path, key_columns: Collection[str]) -> list[Row]:
         if [_column_name(cell) for cell in cells] != header:
             rows.append(Row(place, dict(zip(header, cells + [""] * len(header), strict=False))))
     return rows
-
-
-def _read_text(path: Path) -> str:
-    try:
-        text = charset_normalizer.from_path(
-            path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
-    if text is None:
-        raise InputError(f"{path}: is not text; save it as CSV UTF-8")
-    return str(text)
 
 
 def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:

@@ -1,0 +1,176 @@
+"""Run each system over the clips and score what it gives."""
+
+import difflib
+import hashlib
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import cast, get_args
+
+from ossicle.audio.files import Samples
+from ossicle.engines import Engine, EngineName, open_engine
+from ossicle.errors import InputError
+from ossicle.evaluation.clips import ClipSet, ScoredClip
+from ossicle.evaluation.conditions import CONDITIONS, NORMAL, under_conditions
+from ossicle.evaluation.outputs import OutputFolder
+from ossicle.evaluation.results import ClipScores, Evaluation, Result
+from ossicle.progress import say
+from ossicle.reporting.scores import METRICS, Scores, UnscorableError, score
+from ossicle.store import StoredModel, find_model
+from ossicle.target import EMULATED, Target
+
+System = Callable[[ScoredClip], Samples | None]
+"""Gives its output for a clip, or None if it has no part in that clip."""
+_CLIPS_A_MESSAGE = 50
+
+
+def evaluate(
+    model: str | Path | StoredModel | None,
+    clips: ClipSet | str | Path,
+    *,
+    engines: Sequence[str] = ("int",),
+    prunes: Sequence[float | None] = (None,),
+    outputs: Sequence[Path] = (),
+    conditions: Sequence[str] = (),
+    metrics: Sequence[str] = METRICS,
+    inputs: bool = True,
+    backend: str = "tuned",
+    target: Target = EMULATED,
+) -> Evaluation:
+    """Results come in order: the unprocessed `inputs`, each folder of `outputs`, each ratio on each engine."""
+    clips = clips if isinstance(clips, ClipSet) else ClipSet(str(clips))
+    stored = find_model(model) if isinstance(model, str | Path) else model
+    engines = _chosen("engine", engines, get_args(EngineName))
+    metrics = _chosen("metric", [metric.replace("-", "_") for metric in metrics], METRICS)
+    conditions = _chosen("condition", [NORMAL, *conditions], list(CONDITIONS))
+    if stored and not stored.recipe.uses_mic:
+        conditions = [name for name in conditions if not CONDITIONS[name].needs_mic]
+    if outputs and clips.noise:
+        raise InputError(
+            "other systems' outputs were not made from the mixes that --noise makes; give only one"
+        )
+    ratios = _trained_ratios(stored, prunes) if stored else []
+    rate = stored.recipe.rate if stored else clips.natural_rate()
+    scorer = _Scorer(clips, rate, metrics, stored)
+
+    results = []
+    if inputs:
+        results += scorer.run(
+            {"microphone": partial(_input, "mic"), "sensor": partial(_input, "body")}, conditions
+        )
+    if outputs:
+        readers = [partial(OutputFolder(folder).read, rate=rate) for folder in outputs]
+        results += scorer.run(dict(zip(_labels(outputs), readers, strict=True)), [NORMAL])
+    for ratio, engine in itertools.product(ratios, engines):
+        assert stored is not None
+        label = f"{stored.name}, {f'pruned {ratio:.0%}' if ratio else 'dense'}, {engine}"
+        with open_engine(stored, cast(EngineName, engine), ratio, backend, target=target) as runner:
+            results += scorer.run({label: partial(_enhanced, runner)}, conditions, engine, ratio)
+    if not results:
+        raise InputError(
+            f"{clips.data}: holds only clean speech; give --outputs, or clips with a body sensor"
+        )
+    return Evaluation(
+        model=stored.name if stored else None,
+        data=clips.data,
+        rate=rate,
+        pesq_mode="wideband" if rate >= 16000 else "narrowband",
+        metrics=metrics,
+        results=results,
+    )
+
+
+def _trained_ratios(stored: StoredModel, prunes: Sequence[float | None]) -> list[float]:
+    ratios = list(dict.fromkeys(map(stored.ratio, prunes)))
+    for ratio in ratios:
+        stored.weight_files(ratio)  # Missing weights are reported before any time goes into scoring.
+    return ratios
+
+
+class _Scorer:
+    def __init__(self, clips: ClipSet, rate: int, metrics: list[str], model: StoredModel | None) -> None:
+        self._clips, self._rate, self._metrics, self._model = clips, rate, metrics, model
+        # Many rows repeat a signal: the sensor at every SNR, or the firmware after the int engine.
+        self._known: dict[bytes, Scores] = {}
+
+    def run(
+        self,
+        systems: Mapping[str, System],
+        conditions: list[str],
+        engine: str | None = None,
+        prune: float | None = None,
+    ) -> list[Result]:
+        say(f"Scoring {'; '.join(systems)}")
+        found: dict[tuple[str, str], list[ClipScores]] = defaultdict(list)
+        changed = under_conditions(self._clips.clips(self._rate), conditions, self._rate)
+        for count, (condition, clip) in enumerate(changed, 1):
+            self._check_inputs(clip)
+            for name, system in systems.items():
+                if scores := self._score(system, clip):
+                    values = {metric: getattr(scores, metric) for metric in self._metrics}
+                    found[name, condition].append(
+                        ClipScores(
+                            name=clip.name,
+                            speaker=clip.speaker,
+                            snr_db=clip.snr_db,
+                            scores=values,
+                            unscored=scores.unscored,
+                        )
+                    )
+            if count % _CLIPS_A_MESSAGE == 0:
+                say(f"{count:,} clips done")
+        keys = (key for key in itertools.product(systems, conditions) if key in found)
+        return [Result.of(*key, found[key], engine, prune) for key in keys]
+
+    def _check_inputs(self, clip: ScoredClip) -> None:
+        if self._model is None:
+            return
+        where = f"{self._clips.data}: the clip {clip.name}"
+        if clip.body is None:
+            raise InputError(f"{where} has no body sensor, which {self._model.name} needs")
+        if clip.mic is None and self._model.recipe.uses_mic:
+            raise InputError(
+                f"{where} has no noisy microphone (_noisy_mic), which {self._model.name} needs; "
+                "--noise makes one from the clean microphone"
+            )
+
+    def _score(self, system: System, clip: ScoredClip) -> Scores | None:
+        try:
+            output = system(clip)
+        except UnscorableError as error:
+            return Scores(unscored=dict.fromkeys(self._metrics, str(error)))
+        if output is None:
+            return None
+        key = b"".join(hashlib.sha256(signal.tobytes()).digest() for signal in (clip.clean, output))
+        if key not in self._known:
+            self._known[key] = score(clip.clean, output, self._rate, self._metrics)
+        return self._known[key]
+
+
+def _input(track: str, clip: ScoredClip) -> Samples | None:
+    signal: Samples | None = getattr(clip, track)
+    return None if signal is None or not signal.any() else signal[-len(clip.clean) :]
+
+
+def _enhanced(engine: Engine, clip: ScoredClip) -> Samples:
+    assert clip.body is not None
+    return engine.enhance(clip.body, clip.mic)[-len(clip.clean) :]
+
+
+def _labels(folders: Sequence[Path]) -> list[str]:
+    names = [folder.resolve().name for folder in folders]
+    distinct = len({*names, "microphone", "sensor"}) == len(names) + 2
+    return names if distinct else [f"{folder}/" for folder in folders]
+
+
+def _chosen(kind: str, asked: Iterable[str], known: Sequence[str]) -> list[str]:
+    """The names asked for, once each. An item may be `all`, or several names with commas between."""
+    names = [name.strip().lower() for item in asked for name in item.split(",")]
+    for name in names:
+        if name not in (*known, "all"):
+            close = difflib.get_close_matches(name, known, 1)
+            hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
+            raise InputError(f"no {kind} named {name!r}; {hint}")
+    return list(known if "all" in names else dict.fromkeys(names))
