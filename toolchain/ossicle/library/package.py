@@ -10,7 +10,8 @@ from ossicle.library.fft import HOST_DEFINE
 from ossicle.library.generate import TEMPLATES
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
-_TEMPLATES = ("CMakeLists.txt", "Makefile", "example/stream.h", "example/stream.c", "example/desktop.c")
+_BUILD_FILES = ("CMakeLists.txt", "Makefile")
+_EXAMPLE = ("example/stream.h", "example/stream.c", "example/desktop.c")
 
 
 def _read(path: Path) -> str:
@@ -35,14 +36,16 @@ def _cmsis_headers(texts: Iterable[str]) -> dict[str, str]:
     return headers
 
 
-def library_package(files: Mapping[str, str], prefix: str) -> dict[str, str]:
-    """Paths and their text, given what `generate_library` made."""
+def library_package(files: Mapping[str, str], prefix: str, audio: bool = True) -> dict[str, str]:
+    """Paths and their text, given what `generate_library` made or, without `audio`, a bare network's files."""
     sources = {
         f"cmsis/source/{path.name}": _read(path)
         for path in cmsis.sources_for(files.values())
         if path.parent.name != "CommonTables"
     }
+    templates = _BUILD_FILES + (_EXAMPLE if audio else ())
     values = {
+        "audio": audio,
         "prefix": prefix,
         "PREFIX": prefix.upper(),
         "own_sources": sorted(name for name in files if name.endswith(".c")),
@@ -55,7 +58,7 @@ def library_package(files: Mapping[str, str], prefix: str) -> dict[str, str]:
     }
     return {
         **files,
-        **{name: TEMPLATES.get_template(f"package/{name}.j2").render(values) for name in _TEMPLATES},
+        **{name: TEMPLATES.get_template(f"package/{name}.j2").render(values) for name in templates},
         **sources,
         **_cmsis_headers([*files.values(), *sources.values()]),
         # CMSIS-Core and CMSIS-NN are under this same licence, Apache 2.0.

@@ -9,7 +9,7 @@ from typing import Any
 from ossicle.device.emulator import native
 from ossicle.device.emulator.addresses import Access, trace_addresses
 from ossicle.device.emulator.native import AccessKind, BranchKind
-from ossicle.device.emulator.pipeline import Issued, PipelineState, issue
+from ossicle.device.emulator.pipeline import PipelineState, issue
 from ossicle.device.emulator.rules import rule_for
 from ossicle.device.emulator.thumb import Instruction, decode
 
@@ -50,6 +50,7 @@ def _group(accesses: list[Access], picks_bank: int) -> native.AccessGroup:
     ]
     return native.AccessGroup(
         accesses[0].address.step,
+        accesses[0].address.offset,
         len(accesses),
         _array(native.MemoryAccess, described),
         picks_bank,
@@ -100,12 +101,13 @@ class Block:
         late = recent[-1].loads or any(instruction.sets_flags for instruction in recent)
         return _MISPREDICT_CYCLES if late or recent[-1].name[0] == "c" else _EARLY_MISPREDICT_CYCLES
 
-    def issue(self, state: PipelineState, odd_bases: int) -> Issued:
+    def banks(self, odd_bases: int) -> list[int | None]:
+        """For each instruction that loads, whether its word is even or odd."""
         banks: list[int | None] = [None] * len(self.rules)
         for load in self._loads:
             odd = bool(odd_bases & self._bank_bits.get(load.address.step, 0))
             banks[load.instruction] = ((load.address.offset >> 2) + odd) & 1
-        return issue(self.rules, banks, state)
+        return banks
 
 
 class BlockTable:
@@ -123,7 +125,8 @@ class BlockTable:
         return ctypes.addressof(block.native)
 
     def time_block(self, address: int, size: int, entry: int, banks: int) -> int:
-        issued = self.blocks[address, size].issue(self._states[entry], banks)
+        block = self.blocks[address, size]
+        issued = issue(block.rules, block.banks(banks), self._states[entry])
         exits = [self._number(state) for state in (issued.fallen, issued.taken)]
         self._timings.append(native.Timing(entry, banks, issued.cycles, *exits))
         return ctypes.addressof(self._timings[-1])

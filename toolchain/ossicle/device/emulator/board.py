@@ -16,7 +16,7 @@ import unicorn
 from serial import serialposix
 
 from ossicle.device.emulator import native
-from ossicle.device.emulator.blocks import BlockTable
+from ossicle.device.emulator.blocks import Block, BlockTable
 from ossicle.device.emulator.chip import Chip, Revision
 from ossicle.device.emulator.core import Core
 from ossicle.device.emulator.registers import RuleBroken
@@ -44,10 +44,10 @@ class EmulatedBoard:
     """
 
     def __init__(self, elf: Path, *, revision: Revision = "V", external_clock: bool = True) -> None:
-        self._core = Core(elf)
+        self._shared = native.Shared()
+        self._core = Core(elf, self._shared)
         self._hook = native.load_hook()
         self._table = BlockTable(self._core.read)
-        self._shared = native.Shared()
         self._new_chip = functools.partial(Chip, self._shared, revision, external_clock)
         self._chip = self._new_chip(self._core.ram_written)
         self._failure: Exception | None = None
@@ -105,6 +105,11 @@ class EmulatedBoard:
         """Bytes lost because the receive FIFO was full."""
         return int(self._shared.overruns)
 
+    @property
+    def blocks(self) -> list[Block]:
+        """Every stretch of straight-line code that has run."""
+        return list(self._table.blocks.values())
+
     def reset(self) -> None:
         """Press the reset button. RAM keeps its contents."""
         self._reset_done.clear()
@@ -118,8 +123,8 @@ class EmulatedBoard:
         instructions: Counter[str] = Counter()
         cycles: Counter[str] = Counter()
         stalls: Counter[str] = Counter()
-        for (address, _), block in list(self._table.blocks.items()):
-            name = self._core.function_at(address)
+        for block in self.blocks:
+            name = self._core.function_at(block.native.address)
             instructions[name] += block.native.runs * len(block.code)
             cycles[name] += block.native.cycles
             stalls[name] += block.native.stalls

@@ -1,6 +1,8 @@
 """The Cortex-M7 and its memories in Unicorn, with a firmware in flash."""
 
 import bisect
+import ctypes
+import mmap
 import struct
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 from unicorn import arm_const as arm
 
+from ossicle.device.emulator.native import Memory, Shared
 from ossicle.device.emulator.registers import RegisterFile, RuleBroken
 from ossicle.errors import InputError
 
@@ -33,15 +36,16 @@ _UNDEFINED, _INVALID_STATE = 1 << 16, 1 << 17
 
 
 class Core:
-    def __init__(self, elf: Path) -> None:
+    def __init__(self, elf: Path, shared: Shared) -> None:
         self.engine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, arm.UC_CPU_ARM_CORTEX_M7)
-        self.engine.mem_map(_FLASH, _FLASH_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self._memories: list[mmap.mmap] = []
+        self._map(shared, _FLASH, _FLASH_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.engine.mem_map(_IDENTITY, _KIB, unicorn.UC_PROT_READ)
         self.engine.mem_write(_IDENTITY, b"EMULATED H7.".ljust(0x80, b"\0") + struct.pack("<I", 2048))
         for start, size in _RAM.items():
             # Stores to executable memory are slow, as Unicorn watches them for changed code.
             executable = unicorn.UC_PROT_EXEC if start == _ITCM else 0
-            self.engine.mem_map(start, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE | executable)
+            self._map(shared, start, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE | executable)
             self.engine.mem_write(start, _GARBAGE * (size // 4))
         try:
             with elf.open("rb") as stream:
@@ -54,6 +58,13 @@ class Core:
         self._bad_address = 0
         self._in_handler = False
         self.engine.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._note_bad_address)
+
+    def _map(self, shared: Shared, start: int, size: int, permissions: int) -> None:
+        """The memory is ours, so that the hook can read it without going through Unicorn."""
+        self._memories.append(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+        contents = ctypes.addressof(ctypes.c_char.from_buffer(self._memories[-1]))
+        self.engine.mem_map_ptr(start, size, permissions, contents)
+        shared.memories[start >> 24] = Memory(contents, size)
 
     def _program(self, image: ELFFile, elf: Path) -> None:
         for segment in image.iter_segments("PT_LOAD"):

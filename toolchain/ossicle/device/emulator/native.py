@@ -38,7 +38,7 @@ class MemoryAccess(Structure):
 
 class AccessGroup(Structure):
     _fields_ = (
-        *_fields(c_uint32, "step access_count"),
+        *_fields(c_uint32, "step first_offset access_count"),
         ("accesses", POINTER(MemoryAccess)),
         ("picks_bank", c_uint32),
         ("unaligned_cost", c_uint32 * 4),
@@ -67,6 +67,10 @@ class Region(Structure):
     _fields_ = _fields(c_uint32, "kind latency occupancy")
 
 
+class Memory(Structure):
+    _fields_ = (("contents", c_void_p), ("size", c_uint32))
+
+
 CALLBACKS = {
     "describe_block": CFUNCTYPE(c_void_p, *[c_uint32] * 2),
     "time_block": CFUNCTYPE(c_void_p, *[c_uint32] * 4),
@@ -85,6 +89,7 @@ class Shared(Structure):
         *_fields(c_uint32, "receiver_enabled transmitter_enabled fifo_depth cycles_per_byte"),
         ("line_checked", c_uint32 * 2),
         ("regions", Region * 256),
+        ("memories", Memory * 256),
         *CALLBACKS.items(),
     )
 

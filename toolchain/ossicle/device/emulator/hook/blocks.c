@@ -1,4 +1,6 @@
 /* Counts each block's instructions and cycles as it is entered. */
+#include <string.h>
+
 #include "hook.h"
 
 #define PREDICTOR_ENTRIES 64u
@@ -72,8 +74,10 @@ static uint32_t leave_block(machine *self, uint32_t next_address) {
 
 static uint32_t peek(const machine *self, uint32_t address, uint32_t size) {
     uint32_t data = 0;
-    if (address < 0x40000000u) { /* Reading a peripheral would disturb it. */
-        uc_mem_read(self->engine, address, &data, size);
+    const memory *holder = &self->shared->memories[address >> 24];
+    const uint32_t offset = address & 0xFFFFFF;
+    if (offset + size <= holder->size) {
+        memcpy(&data, holder->contents + offset, size);
     }
     return data;
 }
@@ -127,8 +131,8 @@ static bool charge_block(machine *self, block *code) {
     uint32_t unaligned = 0, banks = 0;
     for (uint32_t index = 0; index < code->group_count; index++) {
         const access_group *group = &code->groups[index];
-        const uint32_t base = self->results[group->step];
-        const uint32_t kind = board->regions[(base + group->accesses[0].offset) >> 24].kind;
+        const uint32_t base = self->results[group->first.step];
+        const uint32_t kind = board->regions[(base + group->first.offset) >> 24].kind;
         if (group->unaligned_fault[base & 3] >= 0) {
             return fail(self, UNALIGNED, code, (uint32_t)group->unaligned_fault[base & 3]);
         }

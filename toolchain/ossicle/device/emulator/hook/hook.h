@@ -33,7 +33,7 @@ typedef struct {
 
 /* The accesses that share a base address. */
 typedef struct {
-    uint32_t step;
+    value first;
     uint32_t access_count;
     const memory_access *accesses;
     uint32_t picks_bank;        /* bit 2 of the base decides whether two loads pair */
@@ -68,6 +68,11 @@ typedef struct {
     uint32_t occupancy; /* core cycles for which a line holds the bus */
 } region;
 
+typedef struct {
+    const uint8_t *contents;
+    uint32_t size;
+} memory;
+
 /* What Python reads and sets. */
 typedef struct {
     uint64_t cycles, instructions, overruns;
@@ -77,6 +82,7 @@ typedef struct {
     uint32_t receiver_enabled, transmitter_enabled, fifo_depth, cycles_per_byte;
     uint32_t line_checked[2]; /* by whether it is the receiving line */
     region regions[256];      /* by an address's top byte */
+    memory memories[256];     /* likewise */
     block *(*describe_block)(uint32_t address, uint32_t size);
     timing *(*time_block)(uint32_t address, uint32_t size, uint32_t entry, uint32_t banks);
     uint32_t (*read_register)(uint32_t address, uint32_t size);

@@ -24,7 +24,7 @@ static uint32_t instructions_ahead(machine *self) {
         const access_group *group = &code->groups[index];
         for (uint32_t place = 0; place < group->access_count; place++) {
             const memory_access *access = &group->accesses[place];
-            const uint32_t address = self->results[group->step] + access->offset;
+            const uint32_t address = self->results[group->first.step] + access->offset;
             if ((address == DWT_CYCCNT || address == INSTRUCTION_COUNT) && access->kind == READ &&
                 !earlier--) {
                 return code->instruction_count - access->instruction;
