@@ -7,7 +7,7 @@ MODEL ?= launet-v2
 
 # Settings reach the shell unexpanded, through the environment, so any character in a path stays text.
 MAKEOVERRIDES :=
-SETTINGS := BOARD MODEL EMULATE DATA NOISE STEPS PRUNE BACKEND PORT OUT TFLITE
+SETTINGS := BOARD MODEL EMULATE DATA NOISE SENSOR STEPS BATCH PRUNE BACKEND PORT OUT TFLITE
 $(foreach name,$(SETTINGS),$(eval override export $(name) := $$(value $(name))))
 option = $${$(1):+"$(2)=$$$(1)"}
 
@@ -19,7 +19,8 @@ TEST_TOOLS := clang-format:clang-format cmake:cmake g++:g++ llvm-mca:llvm
 deploy: setup
 	@$(BIN)/ossicle deploy $(if $(filter-out 0 no false,$(EMULATE)),--emulate) \
 		$(call option,BOARD,--board) $(call option,PORT,--port) \
-		$(call option,DATA,--data) $(call option,NOISE,--noise) $(call option,STEPS,--steps) \
+		$(call option,DATA,--data) $(call option,NOISE,--noise) $(call option,SENSOR,--sensor) \
+		$(call option,STEPS,--steps) $(call option,BATCH,--batch) \
 		$(call option,PRUNE,--prune) $(call option,BACKEND,--backend) $(call option,OUT,--out) \
 		-- "$$MODEL"
 

@@ -19,7 +19,8 @@ from ossicle.weights import load_tensors
 
 RATE = 16000
 SENTENCE = "Loud machines fill the workshop, yet my voice comes through."
-SPEECH_LEVEL = 0.05
+# The sensor is some 15 dB louder than the microphone, as in real recordings.
+SPEECH_LEVEL = 0.009
 SNR_DB = 0
 PAUSE_SECONDS = 0.3
 
@@ -55,7 +56,6 @@ def body_sensor(voice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def main() -> None:
     clean, body = body_sensor(speech())
-    clean, body = clean / clean.std(), body / body.std()
     mic = clean + machine_noise(len(clean)) * 10 ** (-SNR_DB / 20)
     for path, samples in ((DEMO_CLEAN, clean), (DEMO_BODY, body), (DEMO_MIC, mic)):
         write_audio(path, SPEECH_LEVEL * samples, RATE)

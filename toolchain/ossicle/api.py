@@ -5,21 +5,27 @@ from pathlib import Path
 
 from ossicle.engines import Engine, open_engine
 from ossicle.errors import CheckError, InputError, OssicleError, ToolError
+from ossicle.evaluation import ClipSet, Evaluation, evaluate
 from ossicle.pipeline import Pipeline
 from ossicle.profiling import check_recording, run_attached, run_firmware
+from ossicle.quality import check_quality
 from ossicle.recording import recording_or_demo
 from ossicle.reporting.budget import Budget, check_report
 from ossicle.reporting.comparison import Change, Comparison, compare
 from ossicle.reporting.report import Layer, Limit, Report, Timing
 from ossicle.reporting.spreadsheet import to_csv
 from ossicle.target import Target
+from ossicle.user_models.bench import bench_user_model
+from ossicle.user_models.compilation import UserModel
 
 __all__ = [
     "Budget",
     "Change",
     "CheckError",
+    "ClipSet",
     "Comparison",
     "Engine",
+    "Evaluation",
     "InputError",
     "Layer",
     "Limit",
@@ -27,8 +33,12 @@ __all__ = [
     "Report",
     "Timing",
     "ToolError",
+    "UserModel",
+    "bench_user_model",
+    "check_quality",
     "check_report",
     "compare",
+    "evaluate",
     "open_engine",
     "profile",
     "profile_attached",
@@ -57,9 +67,7 @@ def profile(
     pipeline = Pipeline(model, prune, backend=backend, timing_only=timing_only, board=target.board)
     check_recording(recording, pipeline.stored.recipe.rate, pipeline.stored.recipe.uses_mic)
     with tempfile.TemporaryDirectory() as folder:
-        report = run_firmware(pipeline, pipeline.build_firmware(Path(folder)), target, recording).report
-    report.source = pipeline.source
-    return report
+        return run_firmware(pipeline, pipeline.build_firmware(Path(folder)), target, recording).report
 
 
 def profile_attached(

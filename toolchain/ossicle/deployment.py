@@ -71,7 +71,6 @@ def deploy(
         names |= {"report": REPORT_FILE, "html": "report.html"}
         report = run.report if run else describe_build(pipeline, firmware)
         report.artifacts = Exports(names).under(out).artifacts
-        report.source = pipeline.source
         report.quantisation_snr_db = pipeline.quantisation_error(recording)
         report.limits = check_report(report, budget)
         report.notes = exports.notes + ([f"built but not run, so not timed: {fault}"] if fault else [])

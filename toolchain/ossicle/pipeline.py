@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ossicle.audio.files import Samples
-from ossicle.cache import cached, file_digest, source_digest
+from ossicle.cache import cached, digest, file_digest, source_digest
 from ossicle.device.boards import Board, load_board
 from ossicle.paths import FIRMWARE
 from ossicle.progress import say
@@ -88,7 +88,8 @@ class Pipeline:
         self.source = None if isinstance(model, StoredModel) else _reopenable(model)
         self.backend = backend
         self.board = board or load_board()
-        self._weight_files = self.stored.weight_files(self.ratio, timing_only=timing_only)
+        weights = self.stored.weight_files(self.ratio, timing_only=timing_only)
+        self.weights_hash = digest([self.stored.recipe.model_dump(), list(map(file_digest, weights))])
         self.fine_tuned = self.stored.has_weights(self.ratio)
 
     @property
@@ -129,10 +130,9 @@ class Pipeline:
             (folder / "description.json").write_text(description.model_dump_json(), encoding="utf-8")
 
         inputs = [
-            self.stored.recipe.model_dump(),
+            self.weights_hash,
             self.ratio,
             self.fine_tuned,
-            list(map(file_digest, self._weight_files)),
             source_digest(*_EXPORT_SOURCES),
             [metadata.version(package) for package in ("torch", "onnx", "numpy")],
         ]

@@ -24,7 +24,7 @@ from ossicle.reporting.report import STAGES, Region, Report, Timing
 from ossicle.target import BoardProcessor, Target
 
 LONGEST_RECORDING_SECONDS = 120
-_RUN_SOURCES = ("profiling.py", "engines.py", "target.py", "device", "reporting/report.py", "audio/files.py")
+_RUN_SOURCES = ("profiling.py", "engines.py", "target.py", "device", "reporting", "audio/files.py")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def check_recording(recording: Recording, rate: int, needs_mic: bool) -> None:
         )
 
 
-def _timing(costs: Sequence[Cost]) -> Timing:
+def timing_of(costs: Sequence[Cost]) -> Timing:
     instructions = [cost.instructions for cost in costs if cost.instructions is not None]
     return Timing.of((cost.cycles for cost in costs), instructions or None)
 
@@ -52,12 +52,12 @@ def _whole(hop: Hop) -> Cost:
     return Cost(sum(cost.cycles for cost in hop.stages.values()), sum(instructions) if instructions else None)
 
 
-def _unmeasured(manifest: Manifest, board: Board, build_hash: str, **memory: object) -> Report:
+def _unmeasured(manifest: Manifest, board: Board, build_hash: str, **more: object) -> Report:
     description = manifest.description
     return Report.model_validate(
         manifest.model_dump(exclude={"version"})
         | description.model_dump()
-        | memory
+        | more
         | {
             "board": board.name,
             "clock_hz": board.clock_hz,
@@ -71,7 +71,8 @@ def _unmeasured(manifest: Manifest, board: Board, build_hash: str, **memory: obj
 def describe_build(pipeline: Pipeline, firmware: Firmware) -> Report:
     """All that is known of firmware before it runs."""
     footprint = read_footprint(firmware.kept_elf, pipeline.board)
-    return _unmeasured(pipeline.manifest, pipeline.board, firmware.build_hash, **vars(footprint))
+    origin = {"source": pipeline.source, "weights_hash": pipeline.weights_hash}
+    return _unmeasured(pipeline.manifest, pipeline.board, firmware.build_hash, **vars(footprint), **origin)
 
 
 def _measure(
@@ -91,10 +92,10 @@ def _measure(
         "clock_hz": info.clock_hz,
         "stack_bytes": info.stack_bytes,
         "hops": len(hops),
-        "stages": {stage: _timing([hop.stages[stage] for hop in hops]) for stage in STAGES},
-        "total": _timing(list(map(_whole, hops))),
+        "stages": {stage: timing_of([hop.stages[stage] for hop in hops]) for stage in STAGES},
+        "total": timing_of(list(map(_whole, hops))),
         "layers": [
-            layer.model_copy(update={"timing": _timing([hop.layers[index] for hop in hops])})
+            layer.model_copy(update={"timing": timing_of([hop.layers[index] for hop in hops])})
             for index, layer in enumerate(built.layers)
         ],
         "bit_exact": None if reference is None else _matches_interpreter(reference, hops),
@@ -132,7 +133,13 @@ def run_firmware(pipeline: Pipeline, firmware: Firmware, target: Target, recordi
     if not target.emulate:
         return run()
     audio = list(map(file_digest, recording.files(description.needs_mic)))
-    inputs = [firmware.build_hash, pipeline.compile_inputs, audio, source_digest(*_RUN_SOURCES)]
+    inputs = [
+        firmware.build_hash,
+        pipeline.source,
+        pipeline.compile_inputs,
+        audio,
+        source_digest(*_RUN_SOURCES),
+    ]
     folder = cached("runs", inputs, run_into)
     return Run(Report.load(folder / "report.json"), read_audio(folder / "enhanced.wav", description.rate))
 

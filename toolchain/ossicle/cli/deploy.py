@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from ossicle.cli import options
+from ossicle.cli import options, training_options
 from ossicle.errors import CheckError, InputError
+from ossicle.user_models import is_model_file
 
 
 def deploy(
@@ -19,12 +20,11 @@ def deploy(
     data: Annotated[
         list[str] | None, typer.Option(metavar="SOURCE", help="Train, prune and fine-tune on these first.")
     ] = None,
-    noise: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="Noise to mix into --data.")
-    ] = None,
-    steps: Annotated[
-        int | None, typer.Option(min=1, help="Steps of training, and of fine-tuning. Default: the recipe's.")
-    ] = None,
+    noise: training_options.Noise = None,
+    sensor: training_options.Sensor = None,
+    trust_pairs: training_options.TrustPairs = False,
+    steps: training_options.Steps = None,
+    batch: training_options.Batch = None,
     body: options.Body = None,
     mic: options.Mic = None,
     flash: options.Flash = "4MB",
@@ -49,14 +49,17 @@ def deploy(
         else:
             print_report(report)
 
+    if is_model_file(model):
+        raise InputError(f"{model} has no audio front end: use `ossicle bench` or `ossicle export` on it")
     target, recording = Target.choose(board, emulate, port, probe), recording_or_demo(body, mic)
     budget = Budget(flash=parse_size(flash), ram=parse_size(ram))
-    if not data and (noise or steps):
-        raise InputError("--noise and --steps are for training, which needs --data")
+    if not data and (noise or sensor or trust_pairs or steps or batch):
+        raise InputError("--noise, --sensor, --trust-pairs, --steps and --batch go with --data")
     if data:
         from ossicle.training.runs import Sources, train
 
-        model = str(train(model, Sources(data, noise or []), ratio=prune, steps=steps).folder)
+        sources = Sources(data, noise or [], sensor, trust_pairs)
+        model = str(train(model, sources, ratio=prune, steps=steps, batch=batch).folder)
     pipeline = Pipeline(model, prune, backend=backend, timing_only=timing_only, board=target.board)
     try:
         report = deployment.deploy(

@@ -5,16 +5,23 @@ from typing import Annotated
 import typer
 
 from ossicle.cli import options
+from ossicle.cli.bench import Activations, Calibration
+from ossicle.errors import InputError
+from ossicle.user_models import is_model_file
 
 
 def export(
-    model: options.Model,
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL|FILE", help="A model as for deploy, or your own .tflite or .onnx.")
+    ],
     prune: options.Prune = None,
     backend: options.Backend = "tuned",
     timing_only: options.TimingOnly = False,
     prefix: Annotated[
         str, typer.Option(metavar="NAME", help="Starts every C name, so that two models link together.")
     ] = "model",
+    calibration: Calibration = None,
+    activations: Activations = "int16",
     tflite: options.Tflite = True,
     out: options.Out = None,
     as_json: options.Json = False,
@@ -24,12 +31,24 @@ def export(
     from ossicle.exports import export_model
     from ossicle.pipeline import Pipeline
     from ossicle.reporting.tables import Table, print_tables
+    from ossicle.results import folder_name
 
     check_prefix(prefix)
-    pipeline = Pipeline(model, prune, backend=backend, timing_only=timing_only)
-    exports = export_model(
-        pipeline, out or Path("build", f"{pipeline.label}-export"), prefix=prefix, tflite=tflite
-    )
+    if is_model_file(model):
+        from ossicle.user_models.compilation import UserModel
+        from ossicle.user_models.export import export_user_model
+
+        if prune is not None:
+            raise InputError("--prune applies to Ossicle's own models, not to a .tflite or .onnx")
+        own = UserModel(Path(model), calibration, timing_only, int(activations.removeprefix("int")))
+        out = out or Path("build", folder_name(own.path.name, "export"))
+        exports = export_user_model(own, out, backend=backend, prefix=prefix)
+    else:
+        if calibration or activations != "int16":
+            raise InputError("--calibration and --activations apply to a float .onnx; a recipe sets its own")
+        pipeline = Pipeline(model, prune, backend=backend, timing_only=timing_only)
+        out = out or Path("build", f"{pipeline.label}-export")
+        exports = export_model(pipeline, out, prefix=prefix, tflite=tflite)
     if as_json:
         print(json.dumps({"schema": 1, **vars(exports)}, indent=2))
         return

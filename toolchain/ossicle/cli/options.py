@@ -53,7 +53,9 @@ Probe = Annotated[
     str | None,
     typer.Option("--probe", metavar="ID", help="Which debug probe, when several are plugged in."),
 ]
-Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Folder for the results.")]
+Out = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Folder for the results. Default: under build/.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Markdown = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Also write Markdown.")]
 Flash = Annotated[

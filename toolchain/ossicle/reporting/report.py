@@ -129,6 +129,7 @@ class Report(Record):
     bit_exact: bool | None = None
     source: str | None = None
     """The MODEL argument that opens these weights again."""
+    weights_hash: str | None = None
     prune: float | None = None
     fine_tuned: bool | None = None
     build_hash: str | None = None
