@@ -12,10 +12,11 @@ from ossicle.compiler.kernel import aligned
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.tensor import Array, Tensor
 
-# Scratch for a band of positions. A layer takes up to the larger size to walk its weights less often.
+# Scratch for a band of positions. A layer takes up to twice as much to walk its weights less often, which
+# still fits the data cache when the arena is outside DTCM. A whole row may take more before it is split.
 BAND_BYTES = 4 * 1024
-LARGEST_BAND_BYTES = 24 * 1024
 POSITIONS_A_BAND = 32
+WHOLE_ROW_BYTES = 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ class Staging:
         height, width = self.rows.outputs, self.columns.outputs
         if self.is_input_itself:
             return height, width
-        if height == 1 or 2 * self.lines(1) * self.line(width) > LARGEST_BAND_BYTES:
+        if height == 1 or 2 * self.lines(1) * self.line(width) > WHOLE_ROW_BYTES:
             bands = [(1, count) for count in range(multiple, width, multiple)] + [(1, width)]
         else:
             flat = self.gathers_columns
@@ -196,6 +197,6 @@ class Staging:
 
         def is_small(rows: int, columns: int) -> bool:
             size = 2 * self.lines(rows) * self.line(columns)
-            return size <= BAND_BYTES or (size <= LARGEST_BAND_BYTES and rows * columns <= POSITIONS_A_BAND)
+            return size <= BAND_BYTES or (size <= 2 * BAND_BYTES and rows * columns <= POSITIONS_A_BAND)
 
         return next((band for band in reversed(bands) if is_small(*band)), bands[0])
