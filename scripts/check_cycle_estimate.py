@@ -87,9 +87,7 @@ def check(model: Path, backend: str) -> None:
             found, plain = (
                 f"{ours:5.1f} to {theirs:5.1f} ({ours / theirs - 1:+4.0%})" for ours, theirs in pairs
             )
-            print(
-                f"  {len(block.code):3} instructions, {share:3.0%} of the time: {found}; no write-back {plain}"
-            )
+            print(f"  {len(block.code):3} instructions, {share:3.0%}: {found}; no write-back {plain}")
 
 
 if __name__ == "__main__":

@@ -13,12 +13,13 @@ from ossicle.device.emulator.thumb import decode
 CODE, MEMORY_BYTES = 0x1000, 1 << 20
 # Pointers are r4 to r7 and sp. Indices, which stay small, are r0 and r1. r2 and r3 hold anything.
 FORMS = """ldr r2, [{p}, #{n}] | str r3, [{p}], #{n} | ldrh r2, [{p}, #-{n}]! | ldrsb r3, [{p}, {i}]
-    | str r2, [{p}, {i}, lsl #2] | ldrd r2, r3, [{p}], #-{n} | strd r2, r3, [{p}, #{n}]! | ldm {p}!, {{r2, r3}}
+    | str r2, [{p}, {i}, lsl #2] | ldrd r2, r3, [{p}], #-{n} | strd r2, r3, [{p}, #{n}]!
     | stmdb {p}!, {{r2, r3}} | push {{r2, r3}} | pop {{r2, r3}} | vpush {{d0, d1}} | vldr s1, [{p}, #-{n}]
     | vstmia {p}!, {{s0-s2}} | vldr d1, [{p}] | adds {p}, #{n} | sub.w {p}, {q}, #{n} | mov {p}, {q}
     | add.w {p}, {q}, {i}, lsl #3 | sub.w {p}, {q}, {i}, lsl #2 | add {p}, sp, #{n} | movs {i}, #{n}
     | and {i}, {i}, #60 | ldrb {i}, [{p}]; lsls {i}, #2 | mla {p}, r0, r1, {q} | sub sp, #{n}
-    | movw {p}, #{n}; movt {p}, #8 | str {p}, [sp, #4]; ldr {q}, [sp, #4] | smlad r2, r3, r3, r2"""
+    | movw {p}, #{n}; movt {p}, #8 | str {p}, [sp, #4]; ldr {q}, [sp, #4] | smlad r2, r3, r3, r2
+    | ldm {p}!, {{r2, r3}}"""
 
 
 def random_block(seeded):

@@ -8,14 +8,17 @@ import numpy.typing as npt
 
 from ossicle.compiler.host import build_shared_library
 from ossicle.device import cmsis
-from ossicle.library.fft import HOST_DEFINE, fft_sources
 from ossicle.paths import FIRMWARE
 
 Pcm = npt.NDArray[np.int16]
+# CMSIS-DSP's own switch for building without CMSIS-Core's compiler header.
+HOST_DEFINE = "__GNUC_PYTHON__"
 
 
 def build_for_host(files: Mapping[str, str]) -> ctypes.CDLL:
-    return build_shared_library(files, fft_sources(), cmsis.include_paths(), [f"-D{HOST_DEFINE}"])
+    return build_shared_library(
+        files, cmsis.sources_for(files.values()), cmsis.include_paths(), [f"-D{HOST_DEFINE}"]
+    )
 
 
 class HostLibrary:

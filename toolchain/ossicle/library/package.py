@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ossicle.device import build, cmsis
 from ossicle.device.boards import load_board
-from ossicle.library.fft import HOST_DEFINE
 from ossicle.library.generate import TEMPLATES
+from ossicle.library.host import HOST_DEFINE
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 _BUILD_FILES = ("CMakeLists.txt", "Makefile")
@@ -37,12 +37,8 @@ def _cmsis_headers(texts: Iterable[str]) -> dict[str, str]:
 
 
 def library_package(files: Mapping[str, str], prefix: str, audio: bool = True) -> dict[str, str]:
-    """Paths and their text, given what `generate_library` made or, without `audio`, a bare network's files."""
-    sources = {
-        f"cmsis/source/{path.name}": _read(path)
-        for path in cmsis.sources_for(files.values())
-        if path.parent.name != "CommonTables"
-    }
+    """Paths and their text. `files` is what `generate_library` made or, without `audio`, a bare network."""
+    sources = {f"cmsis/source/{path.name}": _read(path) for path in cmsis.sources_for(files.values())}
     templates = _BUILD_FILES + (_EXAMPLE if audio else ())
     values = {
         "audio": audio,

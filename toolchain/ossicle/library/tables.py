@@ -39,7 +39,8 @@ def _sigmoid_steps() -> Table:
 
 def _twiddles(size: int, count: int) -> Table:
     """Cosines and sines in turn."""
-    return np.exp(2j * np.pi * np.arange(count) / size).astype(np.complex64).view(np.float32)
+    turns: Table = np.exp(2j * np.pi * np.arange(count) / size)
+    return turns.astype(np.complex64).view(np.float32)
 
 
 def _fft_order(size: int) -> Table:

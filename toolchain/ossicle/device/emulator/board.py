@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import unicorn
 from serial import serialposix
+from unicorn.unicorn_py3.unicorn import UcError
 
 from ossicle.device.emulator import native
 from ossicle.device.emulator.blocks import Block, BlockTable
@@ -187,7 +187,7 @@ class EmulatedBoard:
             try:
                 self._core.engine.emu_start(start, _NEVER)
                 break
-            except unicorn.UcError as error:
+            except UcError as error:
                 start = self._core.enter_hard_fault(error, self._chip.registers)
         if self._powered and not shared.stop:
             # An endless loop or WFI, and no interrupt will come.

@@ -11,6 +11,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 from unicorn import arm_const as arm
+from unicorn.unicorn_py3.unicorn import Uc, UcError
 
 from ossicle.device.emulator.native import Memory, Shared
 from ossicle.device.emulator.registers import RegisterFile, RuleBroken
@@ -37,7 +38,7 @@ _UNDEFINED, _INVALID_STATE = 1 << 16, 1 << 17
 
 class Core:
     def __init__(self, elf: Path, shared: Shared) -> None:
-        self.engine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, arm.UC_CPU_ARM_CORTEX_M7)
+        self.engine = Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, arm.UC_CPU_ARM_CORTEX_M7)
         self._memories: list[mmap.mmap] = []
         self._map(shared, _FLASH, _FLASH_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.engine.mem_map(_IDENTITY, _KIB, unicorn.UC_PROT_READ)
@@ -102,7 +103,7 @@ class Core:
         self.engine.reg_write(arm.UC_ARM_REG_SP, stack)
         return int(start)
 
-    def enter_hard_fault(self, error: unicorn.UcError, registers: RegisterFile) -> int:
+    def enter_hard_fault(self, error: UcError, registers: RegisterFile) -> int:
         """Stack a frame as the core would, and return the handler's address."""
         engine = self.engine
         frame = [engine.reg_read(register) for register in _FRAME]

@@ -97,7 +97,7 @@ class Shared(Structure):
 def _build() -> Path:
     sources = sorted((Path(__file__).parent / "hook").iterdir())
     home = Path(unicorn.__file__).parent
-    key = hashlib.sha256(f"{home} {unicorn.__version__}".encode() + b"".join(map(Path.read_bytes, sources)))
+    key = hashlib.sha256(b"".join(map(Path.read_bytes, [*sources, home / "include/unicorn/unicorn.h"])))
     library = cache_folder("emulator") / f"hook-{key.hexdigest()[:16]}.so"
     if library.exists():
         return library

@@ -109,6 +109,7 @@ machine *machine_open(uc_engine *engine, shared *settings, int port, int wake) {
 }
 
 void machine_reset(machine *self) {
+    usart_service(self); /* Bytes that have left the chip still reach the host. */
     self->current = NULL;
     memset(&self->memory, 0, sizeof self->memory);
     memset(&self->usart, 0, sizeof self->usart);
