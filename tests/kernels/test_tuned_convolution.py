@@ -63,6 +63,17 @@ def test_every_tflite_shift_and_rounding_tie_is_exact(rng, tmp_path, depthwise):
     assert_exact(rng, nodes, tmp_path)
 
 
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_dead_channels_keep_the_short_scaling_sequence(rng, tmp_path, depthwise):
+    node = layer(rng, (4, 4), [8], 8, (3, 3), padding=SAME, depthwise=depthwise, **INT8)
+    node.clamp = (-np.inf, np.inf)
+    node.bias[:4] = (2**31 - 2**23, -(2**30), 2**30, 12345)
+    node.requantisation.multiplier[:4] = (2**31 - 1, 2**30, 2**30, 0)
+    node.requantisation.shift[:4] = (-31, -26, -25, 0)
+    assert "DOUBLE_SHORT" in side_by_side([node]).kernels[0].functions[0].source
+    assert_exact(rng, [node], tmp_path)
+
+
 def test_weights_at_the_limits_of_stacking_are_exact(rng, tmp_path):
     nodes = []
     for depth, weight in ((516, 127), (516, -127), (517, 127), (517, -127), (8, -128)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ossicle.compiler.arithmetic import accumulator_bounds
+from ossicle.compiler.arithmetic import Rounding, accumulator_bounds
 from ossicle.compiler.backends.tuned.depthwise_tiles import DepthwiseTile
 from ossicle.compiler.backends.tuned.epilogues import Bias, Epilogue, choose_scaling
 from ossicle.compiler.backends.tuned.products import Matrix, Product, Workload, best_product
@@ -24,8 +24,9 @@ MOST_DEPTHWISE_PRODUCTS = 100
 
 def convolution_kernel(node: Conv) -> Kernel | None:
     """None when the layer's arithmetic has no exact short sequence, or its code would be huge."""
-    assert node.requantisation is not None
     peak = max(tensor.format.peak for tensor in node.inputs)
+    node = _with_dead_channels_plain(node, peak)
+    assert node.requantisation is not None
     scaling = choose_scaling(node.requantisation, accumulator_bounds(node.weight, node.bias, peak))
     if scaling is None:
         return None
@@ -42,6 +43,27 @@ def convolution_kernel(node: Conv) -> Kernel | None:
     return _kernel(
         "convolution", staging, band, product.constant("words"), product.functions, product=product
     )
+
+
+def _with_dead_channels_plain(node: Conv, peak: int) -> Conv:
+    """The same function, with ordinary constants in the channels whose output cannot change.
+
+    Training leaves such channels with vanishing scales and huge biases, and one would put the whole layer on
+    the long scaling sequence.
+    """
+    scales = node.requantisation
+    if scales is None or scales.rounding is not Rounding.DOUBLE:
+        return node
+    swing = accumulator_bounds(node.weight, np.zeros(1), peak)
+    low, high = np.array(node.limits) - node.output.format.zero_point
+    least, most = (np.clip(scales.apply(node.bias + sign * swing), low, high) for sign in (-1, 1))
+    dead = (least == most) & ((scales.shift < 0) | (scales.multiplier == 0))
+    # The multiplier and shift below scale by a quarter.
+    plain = replace(
+        scales, multiplier=np.where(dead, 2**30, scales.multiplier), shift=np.where(dead, -1, scales.shift)
+    )
+    weight = np.where(dead.reshape(-1, 1, 1, 1), 0, node.weight)
+    return replace(node, weight=weight, bias=np.where(dead, 4 * least, node.bias), requantisation=plain)
 
 
 def _centred_bias(node: Conv) -> Array:
