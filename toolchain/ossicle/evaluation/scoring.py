@@ -39,7 +39,7 @@ def evaluate(
     backend: str = "tuned",
     target: Target = EMULATED,
 ) -> Evaluation:
-    """Results come in order: the unprocessed `inputs`, each folder of `outputs`, each ratio on each engine."""
+    """Results come in order: the unprocessed `inputs`, each of `outputs`, each ratio on each engine."""
     clips = clips if isinstance(clips, ClipSet) else ClipSet(str(clips))
     stored = find_model(model) if isinstance(model, str | Path) else model
     engines = _chosen("engine", engines, get_args(EngineName))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ossicle.audio.corpora.recordings import SPLITS, Purpose, Recording, Track, refuse, two_channel_tracks
 from ossicle.audio.corpora.tables import Row, read_table
+from ossicle.audio.files import AUDIO_SUFFIXES
 from ossicle.errors import InputError
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
@@ -56,6 +57,9 @@ def _recording(row: Row, folder: Path, purpose: Purpose, sensor: str | None) -> 
         raise InputError(f"{row.place}: the mic cell is empty")
     if "speaker" in row.cells and not row.get("speaker"):
         raise InputError(f"{row.place}: the speaker cell is empty")
+    for column, cell in row.cells.items():
+        if body_file is None and column not in _COLUMNS and Path(cell).suffix.lower() in AUDIO_SUFFIXES:
+            raise InputError(f"{row.place}: {column!r} holds an audio file; name that column body or noisy")
     if purpose == "noise":
         clean, body = Track(microphone, "mean"), None
     elif body_file:

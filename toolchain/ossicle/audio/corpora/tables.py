@@ -11,6 +11,7 @@ from pathlib import Path
 from ossicle.errors import InputError
 from ossicle.text import read_text
 
+_END_MARK = "\ue000"
 _ALIASES = {
     "microphone": "mic",
     "clean": "mic",
@@ -74,13 +75,21 @@ def read_table(path: Path, key_columns: Collection[str]) -> list[Row]:
 
 
 def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    # A quote that is never closed would swallow the rows below it, and this mark with them.
+    marked = io.StringIO(f"{text}\n{_END_MARK}", newline=None)
+    reader = csv.reader(marked, delimiter=delimiter, skipinitialspace=True)
+    place = f"{path}, line 1"
     try:
         for cells in reader:
+            if cells == [_END_MARK]:
+                return
+            if cells and cells[-1].endswith(_END_MARK):
+                raise csv.Error("a quote is never closed")
             if any(stripped := [cell.strip() for cell in cells]):
-                yield f"{path}, line {reader.line_num}", stripped
+                yield place, stripped
+            place = f"{path}, line {reader.line_num + 1}"
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+        raise InputError(f"{place}: {error}") from error
 
 
 def _column_name(cell: str) -> str:
