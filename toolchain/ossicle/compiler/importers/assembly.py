@@ -79,6 +79,10 @@ class Assembly:
         self.nodes.append(kind(name=name, inputs=inputs, output=output, **fields))
         return output
 
+    def reserve(self, names: list[str]) -> None:
+        """Calibration is keyed by name, so no node may take that of an input."""
+        self._uses.update(names)
+
     def constant(self, values: Array, quantisation: Quantisation | None = None) -> Tensor:
         self._uses[""] += 1
         return Tensor(f"{self.label}.constant{self._uses['']}", values.shape, quantisation, values)
@@ -124,6 +128,8 @@ class Assembly:
         if all(source.constant is not None for source in sources):
             values = np.concatenate([np.asarray(source.constant) for source in sources], axis)
             return self.constant(values, sources[0].quantisation)
+        if len(sources) == 1:
+            return sources[0]
         shape = list(sources[0].shape)
         axis = range(len(shape))[axis]
         if len({(source.shape[:axis], source.shape[axis + 1 :]) for source in sources}) > 1:
@@ -134,7 +140,7 @@ class Assembly:
         return self.reshape(joined, shape)
 
     def pad(self, source: Tensor, widths: Array, value: float) -> Tensor:
-        pairs = [(int(before), int(after)) for before, after in widths]
+        pairs = [(int(before), int(after)) for before, after in widths.reshape(-1, 2)]
         shape = [size + sum(pair) for size, pair in zip(source.shape, pairs, strict=True)]
         return self.add(Pad, [source], shape, source.quantisation, widths=pairs, value=value)
 
@@ -179,7 +185,7 @@ class Assembly:
         padding: Padding,
         **fields: Any,
     ) -> Tensor:
-        """On [1, height, width, channels]. Weights with one input channel, where the source has more, are depthwise."""
+        """On [1, height, width, channels]. Weights that span one of several channels are depthwise."""
         depthwise = weight.shape[3] == 1 < source.channels
         fits = len(weight) % source.channels == 0 if depthwise else weight.shape[3] == source.channels
         if not fits or bias.shape != (len(weight),):
@@ -232,22 +238,35 @@ class Assembly:
         return graph
 
     def _bypass_steps(self) -> None:
-        """Readers skip a reshape or padding that they can do for themselves."""
+        """Readers skip a reshape, padding or transpose that they can do for themselves."""
         producers = {node.output: node for node in self.nodes}
-        for node in self.nodes:
+        for node in list(self.nodes):
             before = producers.get(node.inputs[0]) if node.inputs else None
-            if isinstance(before, Reshape) and isinstance(node, Reshape | StridedCopy | Pool):
-                node.inputs = before.inputs[:]
-            elif (
-                isinstance(before, Pad)
-                and isinstance(node, Conv)
-                and _is_border(before)
-                and not node.is_pointwise
-            ):
-                top, bottom, left, right = np.add(node.padding, np.ravel(before.widths[1:3])).tolist()
-                node.inputs, node.padding = before.inputs[:], (top, bottom, left, right)
+            if isinstance(before, Reshape):
+                if isinstance(node, Reshape | StridedCopy | Pool):
+                    node.inputs = before.inputs[:]
+                before = producers.get(before.inputs[0])
+            if isinstance(node, Conv) and isinstance(before, Pad):
+                _take_over_padding(node, before)
+            elif isinstance(node, Conv) and isinstance(before, StridedCopy):
+                self._take_over_order(node, before)
+
+    def _take_over_order(self, node: Conv, copy: StridedCopy) -> None:
+        """A dense layer after a transpose reads the values as they were, with its weights reordered."""
+        source, order = copy.inputs[0], copy.walk.indices
+        permutes = (
+            len(order) == source.size == len(set(order.tolist()))
+            and source.quantisation == copy.output.quantisation
+        )
+        if permutes and node.is_pointwise and node.inputs[0].positions == 1:
+            row = Tensor(f"{node.name}.input", node.inputs[0].shape, source.quantisation)
+            self.nodes.insert(self.nodes.index(node), Reshape(name=row.name, inputs=[source], output=row))
+            node.inputs, node.weight = [row], node.weight[..., np.argsort(order)]
 
 
-def _is_border(pad: Pad) -> bool:
-    widths = pad.widths
-    return pad.value == 0 and len(widths) == 4 and widths[0] == widths[3] == (0, 0)
+def _take_over_padding(node: Conv, pad: Pad) -> None:
+    border = [(0, 0), (0, 0), *pad.widths][-3:]
+    is_border = pad.value == 0 and border[2] == (0, 0) and not np.any(pad.widths[:-3])
+    if is_border and pad.output.image_shape == node.inputs[0].image_shape and node.kernel_size != (1, 1):
+        top, bottom, left, right = np.add(node.padding, np.ravel(border[:2])).tolist()
+        node.inputs, node.padding = pad.inputs[:], (top, bottom, left, right)

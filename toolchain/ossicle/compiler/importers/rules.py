@@ -10,6 +10,7 @@ from ossicle.errors import InputError
 Limit: TypeAlias = Callable[[Any], bool]
 Converter = TypeVar("Converter", bound=Callable[..., Any])
 
+UNKNOWN_OPERATOR = "Ossicle has no such operator."
 # What NumPy and our own checks raise on shapes and attributes that make no sense together.
 _INCONSISTENT = (ValueError, IndexError, ZeroDivisionError, OverflowError)
 
@@ -46,7 +47,7 @@ class Rules:
         """Convert a node, or say why not."""
         rule = self.by_operator.get(operator)
         if rule is None:
-            return "Ossicle has no such operator."
+            return UNKNOWN_OPERATOR
         try:
             broken = next((limit for limit in (*self.general, *rule.limits) if not limit(node)), None)
             if broken:

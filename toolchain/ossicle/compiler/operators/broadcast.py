@@ -32,6 +32,11 @@ class Broadcast(Operator):
             self.output.shape, *(broadcast_strides(t.shape, self.output.shape) for t in tensors)
         )
 
+    @property
+    def in_place(self) -> tuple[int, ...]:
+        alike = (self.output.size, self.output.dtype)
+        return tuple(i for i, tensor in enumerate(self.inputs) if (tensor.size, tensor.dtype) == alike)
+
     @abstractmethod
     def _real(self, first: Array, second: Array) -> Array: ...
 
@@ -57,10 +62,8 @@ class Broadcast(Operator):
         return [values.reshape(-1, *shape) for values, shape in zip(inputs, shapes, strict=True)]
 
     def _kernel(self, template: str, **values: object) -> Kernel:
-        alike = (self.output.size, self.output.dtype)
-        in_place = tuple(i for i, tensor in enumerate(self.inputs) if (tensor.size, tensor.dtype) == alike)
         body = render(template, node=self, **values)
-        return Kernel(body, includes=["ossicle_tflite.h"], in_place=in_place)
+        return Kernel(body, includes=["ossicle_tflite.h"], in_place=self.in_place)
 
 
 class Line(NamedTuple):

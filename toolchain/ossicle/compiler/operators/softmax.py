@@ -32,7 +32,7 @@ class Softmax(Operator):
 
     @property
     def distance_scaling(self) -> tuple[int, int, int]:
-        """The multiplier and left shift that take a distance below the maximum to Q5, and the longest that fits."""
+        """The multiplier and shift from a distance below the maximum to Q5, and the longest that fits."""
         ratio = scaling(min(self.beta * self.inputs[0].format.scale * 2 ** (31 - DISTANCE_BITS), ONE))
         shift = int(ratio.shift[0])
         return int(ratio.multiplier[0]), shift, (31 << (31 - DISTANCE_BITS)) >> max(shift, 0)

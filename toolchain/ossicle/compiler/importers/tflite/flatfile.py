@@ -59,6 +59,8 @@ class FileTensor:
     def values(self) -> NDArray[Any]:
         if self.data is None:
             raise ValueError(f"tensor {self.index} should be constant")
+        if self.type not in _NUMPY_TYPES:
+            raise ValueError(f"tensor {self.index} has the type {self.type}")
         return self.data
 
 

@@ -89,7 +89,7 @@ def hard_swish(graph: Translation, node: FileNode) -> Tensor:
 
 @RULES.converts("QUANTIZE DEQUANTIZE", limits.integer_conversion)
 def quantise(graph: Translation, node: FileNode) -> Tensor:
-    """Between int8, uint8 and int16, or to int32. A float input or output becomes the integer tensor next to it."""
+    """Between int8, uint8 and int16, or to int32. At a float input or output it is left to the caller."""
     source, ratio = graph.operand(node), fixed.scaling(node.input().scale / node.output.scale)
     if source.format.bits == 8:
         return _lookup(graph, node, ratio.apply(_steps(node)) + node.output.zero_point)

@@ -52,7 +52,7 @@ class Translation(Assembly):
     def operand(self, node: FileNode, position: int = 0) -> Tensor:
         tensor = node.input(position)
         if tensor.data is not None:
-            return self.constant(tensor.data, format_of(tensor))
+            return self.constant(tensor.values, format_of(tensor))
         if tensor not in self.tensors:
             raise ValueError(f"no earlier node computes tensor {tensor.index}")
         return self.tensors[tensor]

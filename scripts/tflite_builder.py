@@ -103,7 +103,7 @@ class Builder:
         self.graph.operators.append(node)
         return outputs
 
-    def _weighted(self, source, shape, axis, fan_in, per_channel=True, bias=True):
+    def weighted(self, source, shape, axis, fan_in, per_channel=True, bias=True):
         count = shape[axis]
         scales = self.random.uniform(0.5, 1.5, count if per_channel else 1) / (90 * np.sqrt(fan_in))
         scales = scales.astype(np.float32)
@@ -130,15 +130,15 @@ class Builder:
         sizes = map(window_count, image, kernel, stride, [padding] * 2, dilation)
         output = self.activation([batch, *sizes, channels], dtype=self.dtype(source))
         if depthwise:
-            inputs = self._weighted(source, [1, *kernel, channels], 3, np.prod(kernel))
+            inputs = self.weighted(source, [1, *kernel, channels], 3, np.prod(kernel))
             table = options("DepthwiseConv2D", depthMultiplier=channels // depth, **fields)
             return self.node("DEPTHWISE_CONV_2D", inputs, output, table)
-        inputs = self._weighted(source, [channels, *kernel, depth], 0, np.prod(kernel) * depth)
+        inputs = self.weighted(source, [channels, *kernel, depth], 0, np.prod(kernel) * depth)
         return self.node("CONV_2D", inputs, output, options("Conv2D", **fields))
 
     def dense(self, source, channels, fused=NONE, per_channel=False, bias=True):
         *rows, depth = self.shape(source)
-        inputs = self._weighted(source, [channels, depth], 0, depth, per_channel, bias)
+        inputs = self.weighted(source, [channels, depth], 0, depth, per_channel, bias)
         output = self.activation([*rows, channels], dtype=self.dtype(source))
         table = options("FullyConnected", fusedActivationFunction=fused, keepNumDims=True)
         return self.node("FULLY_CONNECTED", inputs, output, table)
@@ -170,7 +170,7 @@ class Builder:
     def lstm(self, source, units, cell_power=-11, clip=10.0, time_major=False):
         *rows, depth = self.shape(source)
         batch = rows[1] if time_major else rows[0]
-        gates = [self._weighted(source, [units, depth], 0, depth, per_channel=False) for _ in range(4)]
+        gates = [self.weighted(source, [units, depth], 0, depth, per_channel=False) for _ in range(4)]
         recurrent = [self.constant([units, units], self.random.uniform(0.002, 0.01)) for _ in range(4)]
         scale, zero_point = self.random.uniform(0.004, 0.008), self.random.integers(-20, 20)
         hidden = self.tensor([batch, units], scale, zero_point, variable=True)
@@ -186,7 +186,7 @@ class Builder:
         batch, depth = self.shape(source)
         filters, peak = units * rank, 127 if dtype == "int8" else 2000
         feature = self.constant([filters, depth], 1 / (90 * np.sqrt(depth)))
-        state_scale, time_scale = np.float32(6 / peak), np.float32(1.5 / (peak * np.sqrt(memory * rank)))
+        state_scale, time_scale = np.float32(16 / peak), np.float32(1.5 / (peak * np.sqrt(memory * rank)))
         time = self.constant([filters, memory], time_scale, dtype=dtype, peak=peak)
         bias = self.constant([units], state_scale * time_scale, dtype="int32", peak=3000)
         zero_point = 7 if dtype == "int8" else 0

@@ -1,0 +1,56 @@
+"""Calls into Arm's CMSIS-NN wherever it has the operator, and our portable kernels where it does not."""
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import Rounding
+from ossicle.compiler.backends import Backend, Memories
+from ossicle.compiler.backends.cmsis_nn.convolutions import INCLUDES, ROUNDINGS, convolution_kernel
+from ossicle.compiler.backends.tuned.placement import place
+from ossicle.compiler.graph import Graph, Operator
+from ossicle.compiler.kernel import Buffer, Kernel, render
+from ossicle.compiler.operators.broadcast import Broadcast
+from ossicle.compiler.operators.conv import Conv
+from ossicle.compiler.operators.pool import Pool
+from ossicle.compiler.operators.softmax import Softmax
+from ossicle.compiler.operators.tflite_lstm import TfliteLstm
+
+
+class CmsisBackend(Backend):
+    def rounding(self, activation_bits: int) -> Rounding:
+        return ROUNDINGS[activation_bits]
+
+    def accepts(self, node: Operator) -> bool:
+        return not (isinstance(node, Conv) and len(node.inputs) > 1)
+
+    def lower(self, graph: Graph, memories: Memories) -> list[Kernel]:
+        kernels = [_kernel(node) for node in graph.nodes]
+        place(graph, kernels, memories)
+        return kernels
+
+
+def _kernel(node: Operator) -> Kernel:
+    match node:
+        case Conv():
+            return convolution_kernel(node) or node.portable_kernel()
+        case TfliteLstm():
+            return node.kernel_around(_kernel(node.product))
+        case Broadcast() if _is_library_elementwise(node):
+            return Kernel(
+                render("cmsis_nn/elementwise.c.j2", node=node), includes=INCLUDES, in_place=node.in_place
+            )
+        case Pool(mode="max" | "average"):
+            function = f"arm_{'max_' if node.mode == 'max' else 'avg'}pool_s{node.output.format.bits}"
+            body = render("cmsis_nn/pool.c.j2", node=node, function=function)
+            return Kernel(body, scratch=[Buffer("sums", np.int32, node.image[2])], includes=INCLUDES)
+        case Softmax() if node.inputs[0].format.bits == 8:
+            return Kernel(render("cmsis_nn/softmax.c.j2", node=node), includes=INCLUDES)
+    return node.portable_kernel()
+
+
+def _is_library_elementwise(node: Broadcast) -> bool:
+    """It does not broadcast, so each stretch over which both inputs advance is a call."""
+    has_operator = node.kind == "Add" or (node.kind == "Mul" and node.output.format.bits == 8)
+    return has_operator and node.loops[-1].steps == (1, 1, 1)
+
+
+BACKEND = CmsisBackend()

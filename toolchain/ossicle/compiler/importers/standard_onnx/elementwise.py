@@ -1,0 +1,131 @@
+"""Converters for arithmetic between tensors, activations and softmax."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ossicle.compiler.graph import Operator
+from ossicle.compiler.importers.standard_onnx import limits
+from ossicle.compiler.importers.standard_onnx.limits import RULES
+from ossicle.compiler.importers.standard_onnx.values import Node, Translation, Value
+from ossicle.compiler.operators.activation import Activation
+from ossicle.compiler.operators.broadcast import BroadcastAdd, BroadcastMul, Prelu
+from ossicle.compiler.operators.lookup import Curve
+from ossicle.compiler.operators.softmax import Softmax
+from ossicle.compiler.tensor import Array
+
+_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+def _gelu(values: Array, approximate: str = "none") -> Array:
+    cubic = math.sqrt(2 / math.pi) * (values + 0.044715 * values**3)
+    return np.asarray(
+        values / 2 * (1 + (np.tanh(cubic) if approximate == "tanh" else _erf(values / math.sqrt(2))))
+    )
+
+
+# Keyword arguments are the operators' attributes.
+_CURVES: dict[str, Callable[..., Array]] = {
+    "Abs": lambda values: np.abs(values),
+    "Elu": lambda values, alpha=1.0: np.where(values > 0, values, alpha * np.expm1(np.minimum(values, 0))),
+    "Erf": lambda values: _erf(values),
+    "Exp": lambda values: np.exp(values),
+    "Gelu": _gelu,
+    "HardSwish": lambda values: values * np.clip(values / 6 + 0.5, 0, 1),
+    "LeakyRelu": lambda values, alpha=0.01: np.where(values > 0, values, alpha * values),
+    "Softplus": lambda values: np.logaddexp(values, 0),
+}
+
+
+def _each(graph: Translation, value: Value, kind: type[Operator], **fields: Any) -> Value:
+    return replace(value, tensor=graph.add(kind, [value.tensor], value.tensor.shape, None, **fields))
+
+
+def _broadcast(graph: Translation, kind: type[Operator], operands: list[Value], **fields: Any) -> Value:
+    """In the order in which the largest computed operand is stored."""
+    shape = np.broadcast_shapes(*(value.shape for value in operands)) or (1,)
+    lead = max(operands, key=lambda value: (not value.is_constant, value.tensor.size))
+    order = lead.order if lead.rank == len(shape) else tuple(range(len(shape)))
+    inputs = [graph.arranged(value, order) for value in operands]
+    return Value.of(graph.add(kind, inputs, [shape[axis] for axis in order], None, **fields), order)
+
+
+def _is_by_channel(constant: Value, value: Value) -> bool:
+    """Whether a constant varies along nothing but the innermost stored axis of a value."""
+    if not constant.is_constant or constant.rank > value.rank:
+        return False
+    shape, innermost = (1,) * (value.rank - constant.rank) + constant.shape, value.order[-1]
+    return constant.tensor.size == 1 or constant.tensor.size == shape[innermost] == value.shape[innermost]
+
+
+@RULES.converts("Add Sub Mul Div", limits.constant_divisor)
+def arithmetic(graph: Translation, node: Node) -> Value:
+    """Either input may be broadcast. A constant for each channel is folded into the layer before it."""
+    first, second = node.input(0), node.input(1)
+    if node.operator == "Div":
+        second = Value.of(graph.constant(np.asarray(1 / second.data)))
+    scales, sign = node.operator in ("Mul", "Div"), -1.0 if node.operator == "Sub" else 1.0
+    if _is_by_channel(second, first):
+        return (
+            graph.affine(first, second.data, 0.0) if scales else graph.affine(first, 1.0, sign * second.data)
+        )
+    if _is_by_channel(first, second):
+        return graph.affine(second, first.data, 0.0) if scales else graph.affine(second, sign, first.data)
+    if scales:
+        return _broadcast(graph, BroadcastMul, [first, second])
+    return _broadcast(graph, BroadcastAdd, [first, second], subtract=sign < 0)
+
+
+@RULES.converts("Relu Clip Neg HardSigmoid", limits.constant_operands)
+def clamped_line(graph: Translation, node: Node) -> Value:
+    """Folded into the layer before it, where that has a clamp."""
+    gain, offset, low, high = {
+        "Relu": (1, 0, 0, np.inf),
+        "Clip": (1, 0, node.argument("min", -np.inf, 1), node.argument("max", np.inf, 2)),
+        "Neg": (-1, 0, -np.inf, np.inf),
+        "HardSigmoid": (node.argument("alpha", 0.2), node.argument("beta", 0.5), 0, 1),
+    }[node.operator]
+    return graph.affine(node.input(), gain, offset, (float(np.ravel(low)[0]), float(np.ravel(high)[0])))
+
+
+@RULES.converts("PRelu")
+def prelu(graph: Translation, node: Node) -> Value:
+    return _broadcast(graph, Prelu, [node.input(0), node.input(1)])
+
+
+@RULES.converts("Sigmoid Tanh")
+def squash(graph: Translation, node: Node) -> Value:
+    """An interpolated table."""
+    return _each(graph, node.input(), Activation, function=node.operator.lower())
+
+
+@RULES.converts(" ".join(_CURVES))
+def curve(graph: Translation, node: Node) -> Value:
+    """An interpolated table over the calibrated range."""
+    function = partial(_CURVES[node.operator], **node.attributes)
+    return _each(graph, node.input(), Curve, label=node.operator, function=function)
+
+
+@RULES.converts("Softmax LogSoftmax", limits.softmax_axis)
+def softmax(graph: Translation, node: Node) -> Value:
+    value = node.input()
+    classes = range(value.rank)[node.argument("axis", -1)]
+    order = [*(axis for axis in value.order if axis != classes), classes]
+    source = graph.arranged(value, order)
+    if node.operator == "Softmax":
+        return Value.of(graph.add(Softmax, [source], source.shape, None), order)
+    operands = [source, graph.reduce(source, [-1], "max", None)]
+    # Terms further below the maximum than this vanish in 16 bits, and would only stretch the table.
+    near = graph.add(BroadcastAdd, operands, source.shape, None, subtract=True, clamp=(-10.0, np.inf))
+    total = graph.reduce(
+        graph.add(Curve, [near], near.shape, None, label="Exp", function=np.exp), [-1], "sum", None
+    )
+    logarithm = graph.add(
+        Curve, [total], total.shape, None, label="Log", function=lambda sums: np.log(sums.clip(0.1))
+    )
+    offset = graph.add(BroadcastAdd, [operands[1], logarithm], total.shape, None)
+    return Value.of(graph.add(BroadcastAdd, [source, offset], source.shape, None, subtract=True), order)

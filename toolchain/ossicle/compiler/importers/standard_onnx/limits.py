@@ -1,0 +1,124 @@
+"""Limits on the nodes of a float .onnx file. Each docstring is both the error and the docs."""
+
+import numpy as np
+
+from ossicle.compiler.importers.rules import Rules
+from ossicle.compiler.importers.standard_onnx.values import Node
+from ossicle.compiler.operators.softmax import MAX_CLASSES
+
+MAX_UNROLLED_STEPS = 64
+
+
+def recent_opset(node: Node) -> bool:
+    """The opset must be 9 or later."""
+    return node.opset >= 9
+
+
+RULES = Rules(recent_opset)
+
+
+def constant_operands(node: Node) -> bool:
+    """Every input but the first must be constant."""
+    return all(value is None or value.is_constant for value in node.inputs[1:])
+
+
+def one_output(node: Node) -> bool:
+    """Only the first output may be used."""
+    return not any(node.wanted[1:])
+
+
+def one_image(node: Node) -> bool:
+    """The input must be one image or sequence: [1, C, H, W] or [1, C, W]."""
+    return node.input().rank in (3, 4) and node.input().shape[0] == 1
+
+
+def undilated(node: Node) -> bool:
+    """There must be no dilation."""
+    return set(node.argument("dilations", [1])) == {1}
+
+
+def plain_transposed(node: Node) -> bool:
+    """It must have one group, and explicit pads."""
+    explicit = node.argument("auto_pad", "NOTSET") in ("NOTSET", "VALID") and not node.argument(
+        "output_shape"
+    )
+    return explicit and node.argument("group", 1) == 1
+
+
+def matrix_weights(node: Node) -> bool:
+    """The second input must be a matrix, and the first not transposed."""
+    return node.input(1).rank == 2 and not node.argument("transA")
+
+
+def constant_divisor(node: Node) -> bool:
+    """A divisor must be constant, and not zero."""
+    return node.operator != "Div" or (node.input(1).is_constant and bool(node.input(1).data.all()))
+
+
+def to_float(node: Node) -> bool:
+    """A cast must be to float."""
+    return node.argument("to", 1) in (1, 10, 11)
+
+
+def last_axis(node: Node) -> bool:
+    """It must run along the last axis."""
+    return node.argument("axis", -1) in (-1, node.input().rank - 1)
+
+
+def softmax_axis(node: Node) -> bool:
+    """There must be at most 4,095 classes, on the last axis if the opset is below 13."""
+    axis = node.argument("axis", -1 if node.opset >= 13 else 1)
+    return node.input().shape[axis] <= MAX_CLASSES and (
+        node.opset >= 13 or axis in (-1, node.input().rank - 1)
+    )
+
+
+def even_indices(node: Node) -> bool:
+    """Indices must be one number, or an evenly spaced list."""
+    indices = node.input(1).data % node.input().shape[node.argument("axis", 0)]
+    steps = np.unique(np.diff(indices.ravel()))
+    return indices.ndim <= 1 and steps.size <= 1 and bool(steps.all())
+
+
+def constant_padding(node: Node) -> bool:
+    """The mode must be constant."""
+    return bool(node.argument("mode", "constant") == "constant")
+
+
+def nearest_repeats(node: Node) -> bool:
+    """It must repeat values: nearest mode, as torch.nn.Upsample or with half-pixel centres."""
+    default = ("half_pixel", "round_prefer_floor") if node.opset > 10 else ("asymmetric", "floor")
+    way = (
+        node.argument("coordinate_transformation_mode", default[0]),
+        node.argument("nearest_mode", default[1]),
+    )
+    centred = way[0] in ("half_pixel", "pytorch_half_pixel") and way[1].startswith("round")
+    nearest = node.argument("mode", "nearest") == "nearest" and not node.argument("axes")
+    return nearest and (centred or way == ("asymmetric", "floor"))
+
+
+def plain_recurrence(node: Node) -> bool:
+    """It must be as PyTorch writes it: default activations, no clip, peepholes or sequence lengths."""
+    defaults = {"GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}[node.operator]
+    return (
+        node.argument("activations", defaults) in (defaults, 2 * defaults)
+        and not any(node.argument(name) for name in ("clip", "input_forget", "layout"))
+        and (node.operator == "LSTM" or node.argument("linear_before_reset") == 1)
+        and node.optional(4) is node.optional(7) is None
+    )
+
+
+def one_sequence(node: Node) -> bool:
+    """The batch must be one sequence."""
+    return node.input().shape[1] == 1
+
+
+def starts_from_zero(node: Node) -> bool:
+    """Whether a recurrent node needs no state but what one fused kernel keeps to itself."""
+    states = [value for value in node.inputs[5:7] if value]
+    return all(value.is_constant and not value.data.any() for value in states) and not any(node.wanted[2:])
+
+
+def short_when_unrolled(node: Node) -> bool:
+    """With an initial state, or when the last cell is read, there must be at most 64 steps."""
+    return starts_from_zero(node) or node.input().shape[0] <= MAX_UNROLLED_STEPS

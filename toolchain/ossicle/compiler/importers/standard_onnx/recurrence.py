@@ -1,0 +1,116 @@
+"""Converters for GRU and LSTM layers."""
+
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ossicle.compiler.importers.standard_onnx import limits
+from ossicle.compiler.importers.standard_onnx.limits import RULES
+from ossicle.compiler.importers.standard_onnx.values import Node, Translation, Value
+from ossicle.compiler.operators.activation import Activation
+from ossicle.compiler.operators.broadcast import BroadcastAdd, BroadcastMul
+from ossicle.compiler.operators.recurrent import Gru, Lstm
+from ossicle.compiler.tensor import Array, Tensor
+
+# Where each of PyTorch's gates is among ONNX's.
+_GATE_ORDERS = {"GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}
+
+
+@RULES.converts("GRU LSTM", limits.plain_recurrence, limits.one_sequence, limits.short_when_unrolled)
+def recurrent(graph: Translation, node: Node) -> list[Value]:
+    """Either direction or both. One fused kernel from a zero state; otherwise unrolled into layers."""
+    steps, _, depth = node.input().shape
+    source = graph.reshape(graph.arranged(node.input()), [steps, depth])
+    directions = {"reverse": [-1], "bidirectional": [1, -1]}.get(node.argument("direction"), [1])
+    results = []
+    for index, direction in enumerate(directions):
+        in_order = partial(graph.view, view=lambda whole, step=direction: whole[::step])
+        sequence, *states = _run(graph, node, index, in_order(source))
+        results.append([in_order(sequence), *states])
+    sequence, *states = (graph.concatenate(list(parts), -1) for parts in zip(*results, strict=True))
+    units = sequence.channels // len(directions)
+    return [
+        Value(sequence, (steps, len(directions), 1, units), (0, 1, 2, 3)),
+        *(Value(state, (len(directions), 1, units), (0, 1, 2)) for state in states),
+    ]
+
+
+def _weights(node: Node, direction: int) -> dict[str, Array]:
+    order, from_input, from_hidden = _GATE_ORDERS[node.operator], node.input(1).data, node.input(2).data
+    rows, biases = len(order) * from_hidden.shape[2], node.optional(3)
+    if from_input.shape[1:] != (rows, node.input().shape[2]) or from_hidden.shape[1] != rows:
+        raise ValueError("its weights do not fit its input")
+    halves = biases.data[direction].reshape(2, rows) if biases else np.zeros((2, rows))
+    arrays = (from_input[direction], from_hidden[direction], *halves)
+    return {
+        name: np.concatenate([np.split(values, len(order))[gate] for gate in order]).astype(np.float32)
+        for name, values in zip(("weight_ih", "weight_hh", "bias_ih", "bias_hh"), arrays, strict=True)
+    }
+
+
+def _run(graph: Translation, node: Node, direction: int, source: Tensor) -> list[Tensor]:
+    """The outputs of all steps, then the last state."""
+    weights, steps = _weights(node, direction), source.positions
+    units = weights["weight_hh"].shape[1]
+    if limits.starts_from_zero(node):
+        kind = Gru if node.operator == "GRU" else Lstm
+        sequence = graph.add(kind, [source], [steps, units], None, axis="positions", **weights)
+        return [sequence, graph.part(sequence, 0, steps - 1, steps)]
+
+    def initial(position: int) -> Tensor:
+        given = node.optional(position)
+        if given is None:
+            return graph.constant(np.zeros((1, units), np.float32))
+        return graph.part(
+            graph.reshape(graph.arranged(given), [given.shape[0], units]), 0, direction, direction + 1
+        )
+
+    step, state = (
+        (_gru_step, [initial(5)]) if node.operator == "GRU" else (_lstm_step, [initial(5), initial(6)])
+    )
+    shares, outputs = graph.dense(source, weights["weight_ih"], weights["bias_ih"], None), []
+    for index in range(steps):
+        if state[0].constant is None:
+            own = graph.dense(state[0], weights["weight_hh"], weights["bias_hh"], None)
+        else:
+            own = graph.constant(state[0].constant @ weights["weight_hh"].T + weights["bias_hh"])
+        state = step(_Cell(graph, units), graph.part(shares, 0, index, index + 1), own, state)
+        outputs.append(state[0])
+    return [graph.concatenate(outputs, 0), *state]
+
+
+class _Cell:
+    """Arithmetic on the vectors of one step."""
+
+    def __init__(self, graph: Translation, units: int) -> None:
+        self._graph, self._units = graph, units
+
+    def gates(self, vector: Tensor) -> list[Tensor]:
+        return [
+            self._graph.part(vector, 1, start, start + self._units)
+            for start in range(0, vector.size, self._units)
+        ]
+
+    def add(self, first: Tensor, second: Tensor, subtract: bool = False) -> Tensor:
+        return self._graph.add(BroadcastAdd, [first, second], first.shape, None, subtract=subtract)
+
+    def multiply(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._graph.add(BroadcastMul, [first, second], first.shape, None)
+
+    def squash(self, vector: Tensor, function: Literal["sigmoid", "tanh"] = "sigmoid") -> Tensor:
+        return self._graph.add(Activation, [vector], vector.shape, None, function=function)
+
+
+def _gru_step(cell: _Cell, share: Tensor, own: Tensor, state: list[Tensor]) -> list[Tensor]:
+    shares, owns = cell.gates(share), cell.gates(own)
+    reset, update = (cell.squash(cell.add(shares[gate], owns[gate])) for gate in (0, 1))
+    candidate = cell.squash(cell.add(shares[2], cell.multiply(reset, owns[2])), "tanh")
+    return [cell.add(candidate, cell.multiply(update, cell.add(state[0], candidate, subtract=True)))]
+
+
+def _lstm_step(cell: _Cell, share: Tensor, own: Tensor, state: list[Tensor]) -> list[Tensor]:
+    admit, forget, candidate, reveal = cell.gates(cell.add(share, own))
+    added = cell.multiply(cell.squash(admit), cell.squash(candidate, "tanh"))
+    memory = cell.add(cell.multiply(cell.squash(forget), state[1]), added)
+    return [cell.multiply(cell.squash(reveal), cell.squash(memory, "tanh")), memory]

@@ -1,0 +1,138 @@
+"""The state of one import. ONNX puts channels first and we put them last, so transposes wait until needed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ossicle.compiler.importers.assembly import Assembly
+from ossicle.compiler.operators.conv import Conv
+from ossicle.compiler.tensor import Array, Tensor
+
+
+@dataclass(frozen=True)
+class Value:
+    """An ONNX tensor. `tensor` holds its elements with the axes in `order`, outermost first."""
+
+    tensor: Tensor
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: Tensor, order: Sequence[int] | None = None) -> "Value":
+        """From a tensor that has one axis for each of ONNX's."""
+        axes = tuple(range(len(tensor.shape)) if order is None else order)
+        return cls(tensor, tuple(tensor.shape[axes.index(axis)] for axis in range(len(axes))), axes)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.order)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.tensor.constant is not None
+
+    @property
+    def data(self) -> Array:
+        if self.tensor.constant is None:
+            raise ValueError("an operand should be constant")
+        return self.tensor.constant
+
+    def stored_axis(self, axis: int) -> int:
+        return self.order.index(range(self.rank)[axis])
+
+
+@dataclass(frozen=True)
+class Node:
+    operator: str
+    opset: int
+    inputs: tuple[Value | None, ...]
+    wanted: tuple[bool, ...]
+    """For each output, whether anything reads it."""
+    attributes: dict[str, Any]
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def input(self, position: int = 0) -> Value:
+        value = self.optional(position)
+        if value is None:
+            raise ValueError(f"input {position} is missing")
+        return value
+
+    def argument(self, name: str, default: Any = None, position: int | None = None) -> Any:
+        """An attribute, or the constant input that later opsets have in its place."""
+        value = None if position is None else self.optional(position)
+        return value.data.tolist() if value else self.attributes.get(name, default)
+
+
+def channels_last(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
+
+
+class Translation(Assembly):
+    def stored(self, value: Value) -> Tensor:
+        return self.reshape(value.tensor, value.stored_shape)
+
+    def arranged(self, value: Value, order: Sequence[int] | None = None) -> Tensor:
+        """With its axes in this order, by default ONNX's own. A longer order adds leading axes."""
+        order = range(value.rank) if order is None else order
+        extra = len(order) - value.rank
+        held = [*range(extra), *(axis + extra for axis in value.order)]
+        shape = (1,) * extra + value.stored_shape
+        moves = [held.index(axis) for axis in order]
+        return self.view(value.tensor, lambda whole: whole.reshape(shape).transpose(moves))
+
+    def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
+        """Where only axes of size one come or go, the elements stay where they are."""
+        if math.prod(shape) != value.tensor.size:
+            raise ValueError(f"{list(value.shape)} cannot be reshaped to {list(shape)}")
+        before, after = (
+            [axis for axis, size in enumerate(sizes) if size > 1] for sizes in (value.shape, shape)
+        )
+        if [value.shape[axis] for axis in before] != [shape[axis] for axis in after]:
+            return Value(self.arranged(value), tuple(shape), tuple(range(len(shape))))
+        moved = [after[before.index(axis)] for axis in value.order if axis in before]
+        return Value(
+            value.tensor, tuple(shape), (*(axis for axis in range(len(shape)) if axis not in after), *moved)
+        )
+
+    def image(self, value: Value) -> Tensor:
+        """[1, channels, (height,) width] as [1, height, width, channels]."""
+        shape = [1, *([1] * (4 - value.rank)), *value.shape[2:], value.shape[1]]
+        return self.reshape(self.arranged(value, channels_last(value.rank)), shape)
+
+    def affine(
+        self,
+        value: Value,
+        gain: Array | float,
+        offset: Array | float,
+        clamp: tuple[float, float] = (-np.inf, np.inf),
+    ) -> Value:
+        """Along the innermost stored axis, or the same everywhere. Most of these fold into their producer."""
+        source = value.tensor
+        if np.size(gain) > 1 or np.size(offset) > 1:
+            channels = max(np.size(gain), np.size(offset))
+            source = (
+                source
+                if source.channels == channels
+                else self.reshape(source, [source.size // channels, channels])
+            )
+        weight, bias = (
+            np.broadcast_to(np.ravel(term), source.channels).astype(np.float32) for term in (gain, offset)
+        )
+        fields = {"weight": weight.reshape(-1, 1, 1, 1), "bias": bias, "depthwise": True, "clamp": clamp}
+        return Value(self.add(Conv, [source], source.shape, None, **fields), value.shape, value.order)
+
+
+def from_image(tensor: Tensor, rank: int) -> Value:
+    _, height, width, channels = tensor.shape
+    return Value(
+        tensor, (1, channels, height, width) if rank == 4 else (1, channels, width), channels_last(rank)
+    )
