@@ -13,9 +13,10 @@ SAVED = {
     "Notepad, UTF-16": PLAIN.encode("utf-16"),
     "backslashes": PLAIN.replace("/", "\\").encode(),
     "accents as macOS writes them": PLAIN.replace("Zoë/", "Zoe\u0308/").encode(),
-    "a title, gaps and spare columns": f"Recordings,,,\n,,,\n{PLAIN.replace(chr(10), ',,' + chr(10))},,,\n\n".encode(),
+    "a title, gaps and spare columns": ("Recordings,,\n,,\n" + PLAIN.replace("\n", ",,\n") + ",,\n").encode(),
     "semicolons": (
-        "sep=;\nText; Speaker ID ;Microphone;Body;Room\nOui, déjà;Zoë;Zoë/un mic.wav;Zoë/un b.wav;A\n;007;solo.flac"
+        "sep=;\nText; Speaker ID ;Microphone;Body;Room\n"
+        "Oui, déjà;Zoë;Zoë/un mic.wav;Zoë/un b.wav;A\n;007;solo.flac"
     ).encode(),
     "Excel, Unicode text": (
         "mic\tbody\tspeaker\ttext\r\nZoë/un mic.wav\tZoë/un b.wav\tZoë\tOui, déjà\r\nsolo.flac\t\t007\t\r\n"
@@ -42,6 +43,11 @@ def test_a_manifest_means_the_same_however_it_was_saved(manifest, pair, way):
     found = [(clip.speaker, clip.paired, clip.text) for clip in corpus.clips]
     assert found == [("Zoë", True, "Oui, déjà"), ("007", False, None)]
     np.testing.assert_allclose(corpus.read(corpus.clips[0]), pair(), rtol=1e-3)
+
+
+def test_without_their_columns_names_and_speakers_come_from_the_files(manifest):
+    (clip,) = manifest("mic,body\nZoë/un mic.wav,Zoë/un b.wav\n".encode()).clips
+    assert (clip.name, clip.speaker) == ("un", "Zoë")
 
 
 def test_rows_of_the_test_split_stay_out_of_training(manifest):

@@ -9,7 +9,7 @@ from ossicle.networks.phoncon import MambaBlock
 
 
 class Spectral(Network):
-    """Every convolution and GRU form. Positions equal channels wherever they can, which tempts a transposition."""
+    """Every convolution and GRU form, on square tensors, which tempt onnx2tf to transpose."""
 
     def __init__(self, size: int) -> None:
         super().__init__()

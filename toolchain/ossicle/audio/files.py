@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import soundfile
@@ -93,7 +93,7 @@ def common_length(sources: Sequence[AudioSource], rate: int) -> int:
     return min(info.samples_at(rate) for info in infos)
 
 
-def to_pcm(samples: NDArray[np.floating]) -> NDArray[np.int16]:
+def to_pcm(samples: NDArray[np.floating[Any]]) -> NDArray[np.int16]:
     """Round to 16 bits, saturating at full scale."""
     return np.clip(np.rint(samples * _PCM_SCALE), -_PCM_SCALE, _PCM_SCALE - 1).astype(np.int16)
 

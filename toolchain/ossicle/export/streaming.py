@@ -41,7 +41,10 @@ class OnnxNetwork:
     def steps(self, inputs: Sequence[Array]) -> Iterator[tuple[dict[str, Array], dict[str, Array]]]:
         """For each hop of the (hops, positions, channels) inputs: all that goes in and comes out, by name."""
         for hop in zip(*inputs, strict=True):
-            feed = {name: np.float32(value[None]) for name, value in zip(self._inputs, hop, strict=True)}
+            feed = {
+                name: np.asarray(value[None], np.float32)
+                for name, value in zip(self._inputs, hop, strict=True)
+            }
             feed |= self._state
             results = dict(zip(self._outputs, self._session.run(None, feed), strict=True))
             self._state = {name: results[name + NEXT] for name in self._state}

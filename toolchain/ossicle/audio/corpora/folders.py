@@ -1,14 +1,13 @@
 """A corpus kept as folders of audio files: pairs, two-channel files and plain speech."""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ossicle.audio.corpora.datasets import VIBRAVOX
+from ossicle.audio.corpora.names import BODY_ROLES, CLEAN_ROLES, NOISY_ROLES, Take, name_speakers, split_role
 from ossicle.audio.corpora.recordings import SPLITS, Purpose, Recording, Track, refuse, two_channel_tracks
 from ossicle.audio.corpora.tables import Row, read_table
 from ossicle.audio.files import AUDIO_SUFFIXES
@@ -16,17 +15,6 @@ from ossicle.errors import InputError
 
 NOISE_FOLDER = "noise"
 INDEX_FILE = "index.tsv"
-_CLEAN = ("mic", "clean", "clean_mic", "air", "acoustic_microphone", VIBRAVOX.microphone)
-_NOISY = ("noisy", "noisy_mic")
-_BODY = ("acc", "body", "bone", "throat", "sensor", *VIBRAVOX.sensors)
-
-
-@dataclass(frozen=True)
-class _Take:
-    """What the files of one recording share: their path without the word that tells them apart."""
-
-    folder: Path
-    stem: str
 
 
 def walk_files(folder: Path, *, skip: str | None = None) -> Iterator[Path]:
@@ -72,24 +60,30 @@ def _noise(root: Path) -> list[Recording]:
 def _speech(root: Path, sensor: str | None) -> list[Recording]:
     files = list(walk_files(root, skip=NOISE_FOLDER))
     index = {
-        _Take(path.parent, unicodedata.normalize("NFC", row.cells["id"])): row
+        Take(path.parent, unicodedata.normalize("NFC", row.cells["id"])): row
         for path in files
         if path.name.casefold() == INDEX_FILE
         for row in read_table(path, ["id"])
     }
     takes, problems = _group([path for path in files if path.suffix.lower() in AUDIO_SUFFIXES], root, sensor)
-    speakers = _speakers(list(takes), root)
+    speakers = name_speakers(takes, root)
     recordings = []
     for take, roles in takes.items():
-        stem = take.stem or "_".join(take.folder.parts[-2:])
-        rows = (index.get(_Take(folder, stem)) for folder in (take.folder, *take.folder.parents))
+        rows = (index.get(Take(folder, take.name)) for folder in (take.folder, *take.folder.parents))
         row = next(filter(None, rows), Row("", {}))
         try:
             clean, body, noisy = _tracks(roles, sensor)
             speaker = row.get("speaker") or speakers[take]
             recordings.append(
                 Recording(
-                    stem, speaker, clean, body, noisy, row.get("text"), row.get("phonemes"), row.number("snr")
+                    take.name,
+                    speaker,
+                    clean,
+                    body,
+                    noisy,
+                    row.get("text"),
+                    row.get("phonemes"),
+                    row.number("snr"),
                 )
             )
         except InputError as error:
@@ -100,11 +94,10 @@ def _speech(root: Path, sensor: str | None) -> list[Recording]:
 
 def _group(
     files: list[Path], root: Path, sensor: str | None
-) -> tuple[dict[_Take, dict[str, Path]], list[str]]:
+) -> tuple[dict[Take, dict[str, Path]], list[str]]:
     """Gather each take's files by role. The role ends a file's name, or names a folder above it."""
-    bodies = {*_BODY, *([sensor.casefold()] if sensor else [])}
-    roles = sorted({*_CLEAN, *_NOISY, *bodies}, key=len, reverse=True)
-    ending = re.compile(f"(?:^|[-_. ]+)({'|'.join(map(re.escape, roles))})$", re.IGNORECASE)
+    bodies = {*BODY_ROLES, *([sensor.casefold()] if sensor else [])}
+    roles = {*CLEAN_ROLES, *NOISY_ROLES, *bodies}
     # Plain speech often lives in a folder named "clean", so folders count as roles only beside a sensor's.
     divided = {
         folder.parent
@@ -112,17 +105,15 @@ def _group(
         for folder in (parent, *parent.parents)
         if folder.name.casefold() in bodies and root in folder.parents
     }
-    takes: dict[_Take, dict[str, Path]] = defaultdict(dict)
+    takes: dict[Take, dict[str, Path]] = defaultdict(dict)
     problems = []
     for path in files:
-        folder, stem, role = path.parent, unicodedata.normalize("NFC", path.stem), ""
+        folder, (stem, role) = path.parent, split_role(path, roles)
         for above in path.parents if divided else ():
             if above.parent in divided and above.name.casefold() in roles:
-                folder, role = above.parent / path.parent.relative_to(above), above.name.casefold()
-        if match := ending.search(stem):
-            stem, role = stem[: match.start()], match[1].casefold()
-        role = "clean" if role in _CLEAN else "noisy" if role in _NOISY else role
-        first = takes[_Take(folder, stem)].setdefault(role, path)
+                folder, role = above.parent / path.parent.relative_to(above), role or above.name.casefold()
+        role = "clean" if role in CLEAN_ROLES else "noisy" if role in NOISY_ROLES else role
+        first = takes[Take(folder, stem)].setdefault(role, path)
         if first != path:
             problems.append(f"{first} and {path} are two files for one track; keep one")
     return takes, problems
@@ -140,27 +131,10 @@ def _tracks(roles: dict[str, Path], sensor: str | None) -> tuple[Track, Track | 
         )
     if not bodies:
         raise InputError(f"{microphone}: is unpaired; no body sensor file (_acc or _body) matches it")
-    if sensor is None and len(bodies) == 1:
-        return Track(microphone), Track(*bodies.values()), noisy
     chosen = (sensor or VIBRAVOX.sensors[0]).casefold()
-    if chosen in bodies or (len(bodies) == 1 and not set(bodies) & set(VIBRAVOX.sensors)):
-        return Track(microphone), Track(bodies.get(chosen) or next(iter(bodies.values()))), noisy
+    # --sensor may be meant for another source, but among Vibravox's sensors it must be obeyed.
+    if len(bodies) == 1 and (sensor is None or not set(bodies) & set(VIBRAVOX.sensors)):
+        (chosen,) = bodies
+    if chosen in bodies:
+        return Track(microphone), Track(bodies[chosen]), noisy
     raise InputError(f"{microphone}: its sensors are {', '.join(sorted(bodies))}; choose one with --sensor")
-
-
-def _speakers(takes: list[_Take], root: Path) -> dict[_Take, str]:
-    """A name's first word is the speaker, unless the folder's name tells speakers apart better."""
-    prefixes = {take: match[1] for take in takes if (match := re.match(r"([^-_ ]+)[-_ ]", take.stem))}
-    in_folder = defaultdict(set)
-    for take, prefix in prefixes.items():
-        in_folder[take.folder].add(prefix)
-
-    def speaker(take: _Take) -> str:
-        if not take.stem:
-            return take.folder.parent.name  # <speaker>/<sentence>/<role>.wav
-        prefix = prefixes.get(take)
-        if prefix and (take.folder == root or prefix in take.folder.parts or len(in_folder[take.folder]) > 1):
-            return prefix
-        return take.folder.resolve().name
-
-    return {take: speaker(take) for take in takes}

@@ -2,8 +2,10 @@
 
 import difflib
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
+from ossicle.audio.corpora.names import CLEAN_ROLES, NOISY_ROLES, Take, name_speakers, split_role
 from ossicle.audio.corpora.recordings import SPLITS, Purpose, Recording, Track, refuse, two_channel_tracks
 from ossicle.audio.corpora.tables import Row, read_table
 from ossicle.audio.files import AUDIO_SUFFIXES
@@ -17,21 +19,22 @@ def manifest_recordings(path: Path, purpose: Purpose, sensor: str | None) -> lis
     rows = read_table(path, ["mic"])
     if rows:
         _check_columns(path, list(rows[0].cells))
-    recordings, problems = [], []
+    found, problems = [], []
     listed: dict[tuple[Track, Track | None], str] = {}
     for row in rows:
         try:
             if not _serves(row, purpose):
                 continue
-            recording = _recording(row, path.parent, purpose, sensor)
+            take, recording = _recording(row, path.parent, purpose, sensor)
             first = listed.setdefault((recording.clean, recording.noisy), row.place)
             if first != row.place:
                 raise InputError(f"{row.place}: {recording.clean} is listed already, at {first}")
-            recordings.append(recording)
+            found.append((take, recording))
         except InputError as error:
             problems.append(str(error))
     refuse(problems)
-    return recordings
+    speakers = name_speakers([take for take, _ in found], path.parent)
+    return [replace(recording, speaker=recording.speaker or speakers[take]) for take, recording in found]
 
 
 def _check_columns(path: Path, columns: list[str]) -> None:
@@ -51,7 +54,7 @@ def _serves(row: Row, purpose: Purpose) -> bool:
     return split in SPLITS[purpose]
 
 
-def _recording(row: Row, folder: Path, purpose: Purpose, sensor: str | None) -> Recording:
+def _recording(row: Row, folder: Path, purpose: Purpose, sensor: str | None) -> tuple[Take, Recording]:
     microphone, body_file, noisy = (_file(row, column, folder) for column in ("mic", "body", "noisy"))
     if microphone is None:
         raise InputError(f"{row.place}: the mic cell is empty")
@@ -66,9 +69,11 @@ def _recording(row: Row, folder: Path, purpose: Purpose, sensor: str | None) -> 
         clean, body = Track(microphone), Track(body_file)
     else:
         clean, body = two_channel_tracks(microphone, sensor)
-    return Recording(
-        name=row.get("id") or (noisy or microphone).stem,
-        speaker=row.get("speaker") or microphone.parent.name,
+    named = noisy or microphone
+    take = Take(named.parent, split_role(named, CLEAN_ROLES + NOISY_ROLES)[0])
+    return take, Recording(
+        name=row.get("id") or take.name,
+        speaker=row.get("speaker") or "",
         clean=clean,
         body=body,
         noisy=Track(noisy) if noisy else None,

@@ -2,7 +2,6 @@
 
 import numpy as np
 import soxr
-from numpy.typing import NDArray
 from scipy import fft
 
 from ossicle.audio.corpora.recordings import Track
@@ -59,7 +58,7 @@ def _band(size: int, lowest_hz: int, highest_hz: int) -> slice:
     return slice(lowest_hz * size // _RATE + 1, highest_hz * size // _RATE + 1)
 
 
-def _phase_agreement(pair: Samples) -> NDArray[np.floating]:
+def _phase_agreement(pair: Samples) -> Samples:
     """For each lag of the sensor, how well the phases agree (0 to 1) in the band that both carry."""
     size = fft.next_fast_len(2 * pair.shape[1], real=True)
     microphone, sensor = fft.rfft(pair, size)[:, _band(size, 100, 1000)]

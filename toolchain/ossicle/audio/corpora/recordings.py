@@ -57,7 +57,7 @@ def two_channel_tracks(source: AudioSource, sensor: str | None) -> tuple[Track, 
         return Track(source), None
     if channels > 2:
         raise InputError(f"{source}: has {channels} channels; expected a microphone and at most one sensor")
-    body = 0 if sensor == "left" else 1
+    body = 0 if (sensor or "").casefold() == "left" else 1
     return Track(source, 1 - body), Track(source, body)
 
 
