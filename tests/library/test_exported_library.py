@@ -12,7 +12,7 @@ from ossicle.library.host import HostLibrary
 from ossicle.library.package import library_package
 from ossicle.pipeline import Pipeline
 
-MODELS = {"voice": "duet", "wide": "phoncon-mamba"}
+MODELS = {"voice": "duet", "wide": "phoncon-lstm"}
 BODY, MIC = recording(8000, 256, 30)
 PROJECT = """cmake_minimum_required(VERSION 3.13)
 project(product C CXX)

@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 from pathlib import Path
@@ -33,3 +34,9 @@ def test_integer_loops_are_within_15_percent_or_one_cycle(tmp_path):
     ours, theirs = zip(*(CHECK["compare"](loop, writeback=False) for loop in loops), strict=True)
     assert ours == pytest.approx(theirs, rel=0.15, abs=1.05)
     assert sum(ours) == pytest.approx(sum(theirs), rel=0.15)
+
+
+def test_cmsis_nn_convolutions_are_within_15_percent_of_silicon(shared, capsys):
+    CHECK["check"](shared / "tflite" / "pretrainedResnet_quant.tflite", "cmsis-nn")
+    ratio = float(re.findall(r"([\d.]+) estimated cycles an instruction", capsys.readouterr().out)[0])
+    assert ratio == pytest.approx(0.78, rel=0.15)
