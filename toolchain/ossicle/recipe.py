@@ -1,15 +1,19 @@
 """Recipes: the TOML files that say what a model is and how it is trained."""
 
+import difflib
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
 
 from ossicle.errors import InputError
+from ossicle.text import read_text
 
 MAX_PRUNE = 0.9
+LARGEST_RECIPE_BYTES = 65536
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -81,6 +85,13 @@ class Training(_Table):
     quantisation_aware: bool = False
     loss: Loss = Loss()
 
+    @field_validator("snr_db")
+    @classmethod
+    def _lowest_first(cls, limits: tuple[float, float]) -> tuple[float, float]:
+        if not -60 <= limits[0] <= limits[1] <= 60:
+            raise ValueError("give the lowest and then the highest, within 60 dB of zero")
+        return limits
+
 
 class Recipe(_Table):
     version: Literal[1]
@@ -111,19 +122,23 @@ class Recipe(_Table):
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
+def _cause(fault: ErrorDetails) -> str:
+    place = ".".join(map(str, fault["loc"]))
+    if fault["type"] != "extra_forbidden":
+        return f"{place}: {fault['msg']}"
+    keys = {key for table in _Table.__subclasses__() for key in table.model_fields}
+    if fault["loc"][-1] in keys:
+        return f"{place}: this key belongs in another table or family"
+    close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), sorted(keys), 1)
+    return f"{place}: unknown key" + (f"; did you mean {close[0]}?" if close else "")
+
+
 def read_recipe(path: Path) -> Recipe:
+    if path.stat().st_size > LARGEST_RECIPE_BYTES:
+        raise InputError(f"{path}: is too large to be a recipe; MODEL is a name, a recipe or a run folder")
     try:
-        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: a recipe is UTF-8 text; save it again with that encoding") from error
+        return Recipe.model_validate(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from error
     except ValidationError as error:
-        causes = (
-            f"{'.'.join(map(str, fault['loc']))}: "
-            + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
-            for fault in error.errors()
-        )
-        raise InputError(f"{path}: {'; '.join(causes)}") from error
+        raise InputError(f"{path}: {'; '.join(map(_cause, error.errors()))}") from error

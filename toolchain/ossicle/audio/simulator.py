@@ -34,6 +34,15 @@ def _band_shapes(hertz: Tensor) -> Tensor:
     return (1 - (place.clamp(max=last)[:, None] - torch.arange(last + 1)).abs()).clamp(min=0)
 
 
+def _power(spectrum: Tensor) -> Tensor:
+    return torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
+
+
+def _scaled(spectrum: Tensor, gain: Tensor) -> Tensor:
+    """Several times faster on a CPU than `*`, which first makes the gain complex."""
+    return torch.complex(spectrum.real * gain, spectrum.imag * gain)
+
+
 def _square_root_of_covariance(rows: Tensor, weights: Tensor) -> Tensor:
     covariance = (rows * weights).T @ rows / weights.sum()
     values, vectors = torch.linalg.eigh(covariance)
@@ -86,7 +95,7 @@ class SensorSimulator(nn.Module):
     @torch.no_grad()
     def fit(self, clean: Tensor, body: Tensor) -> None:
         """Fit to excerpts of real pairs, a few seconds each."""
-        clean_power, body_power = self._stft(clean).abs().square(), self._stft(body).abs().square()
+        clean_power, body_power = _power(self._stft(clean)), _power(self._stft(body))
         active = self._activity(clean_power)
         self.body_level = body.std() / clean.std()
         loudness = body_power.mean(-1)
@@ -120,7 +129,7 @@ class SensorSimulator(nn.Module):
         dice = Dice(len(speech), speech.device)
         spectrum = self._conform(self._stft(speech), dice)
         clean = self._istft(spectrum, speech.shape[1])
-        power = spectrum.abs().square()
+        power = _power(spectrum)
         envelope = self._envelope(power, dice)
         frames, bins = spectrum.shape[1:]
 
@@ -128,16 +137,20 @@ class SensorSimulator(nn.Module):
         wander = dice.field((frames // 10 + 2, 24), (frames, bins)) * (0.4 + self.hertz / 1500).clamp(max=2)
         coherent = spectrum * torch.polar(torch.ones_like(wander), wander * dice.uniform(0.5, 1.5)[..., None])
         # It also hears harmonics that the mouth does not radiate; rectifying the voice remakes them.
-        voice = self._istft(spectrum * (self.hertz < 700), speech.shape[1])
+        voice = self._istft(_scaled(spectrum, self.hertz < 700), speech.shape[1])
         buzz = self._stft(voice.abs() + 0.01 * dice.uniform(0.2, 2) * torch.randn_like(voice))
         share = ((0.15 + self.hertz / 2500).clamp(max=1) * dice.uniform(0.2, 0.95))[:, None]
-        source = self._whiten(coherent) * (1 - share).sqrt() + self._whiten(buzz) * share.sqrt()
+        source = _scaled(coherent, self._gain_to(0, power) * (1 - share).sqrt())
+        source += _scaled(buzz, self._gain_to(0, _power(buzz)) * share.sqrt())
         # No room blurs its harmonics.
-        source = self._whiten(source * (source.abs() + 1e-6) ** dice.uniform(0, 0.5)[..., None])
-        return clean, self._istft(source * (0.5 * envelope @ self.shapes.T).exp(), speech.shape[1])
+        source_power = _power(source)
+        sharpen = ((source_power + 1e-12).log() * dice.uniform(0, 0.25)[..., None]).exp()
+        body = _scaled(source, sharpen * self._gain_to(envelope, source_power * sharpen.square()))
+        return clean, self._istft(body, speech.shape[1])
 
-    def _whiten(self, spectrum: Tensor) -> Tensor:
-        return spectrum * (-0.5 * (self._bands(spectrum.abs().square()) + 1e-10).log() @ self.shapes.T).exp()
+    def _gain_to(self, envelope: Tensor | float, power: Tensor) -> Tensor:
+        """The gain of each bin that gives a spectrum this log band power."""
+        return (0.5 * (envelope - (self._bands(power) + 1e-10).log()) @ self.shapes.T).exp()
 
     def noise(self, dice: Dice, samples: int) -> Tensor:
         """The sensor's own noise, at the level it has in the pairs."""
@@ -147,7 +160,7 @@ class SensorSimulator(nn.Module):
 
     def _conform(self, spectrum: Tensor, dice: Dice) -> Tensor:
         """Silence the room between words, and move the tone most of the way to the pairs' microphone."""
-        power = spectrum.abs().square()
+        power = _power(spectrum)
         active = self._activity(power)
         frame = power.mean(-1, keepdim=True)
         twelfth = (frame > 0).sum(1, keepdim=True) // 12
@@ -157,7 +170,7 @@ class SensorSimulator(nn.Module):
         gate = (1 - 3 * room / (smoothed + 1e-12)).clamp(min=0.03)
         tone = 0.5 * (self.clean_spectrum - self._mean(self._log_bands(power), active)).clamp(-4, 4)
         tone = tone[:, torch.arange(tone.shape[1], device=tone.device).clamp(PITCH_BANDS, HEARD_BANDS - 1)]
-        return spectrum * gate * (dice.uniform(0.4, 1) * tone @ self.shapes.T).exp()[:, None]
+        return _scaled(spectrum, gate * (dice.uniform(0.4, 1) * tone @ self.shapes.T).exp()[:, None])
 
     def _envelope(self, power: Tensor, dice: Dice) -> Tensor:
         bands = self._log_bands(power)
@@ -199,6 +212,8 @@ class SensorSimulator(nn.Module):
     def _istft(self, spectrum: Tensor, samples: int) -> Tensor:
         # torch.istft reads its window back on the host, which would stall a GPU on every step.
         hop = self.size // 4
-        quarters = (torch.fft.irfft(spectrum) * self.window * hop).split(hop, -1)
-        stream = torch.stack([part.roll(age, 1) for age, part in enumerate(quarters)]).sum(0)
-        return stream.flatten(1)[:, self.size : self.size + samples]
+        frames = torch.fft.irfft(spectrum).mul_(self.window * hop).unflatten(-1, (4, hop))
+        stream: Tensor = frames[:, 3:, 0].clone()
+        for age in range(1, 4):
+            stream += frames[:, 3 - age : -age, age]
+        return stream.flatten(1)[:, hop : hop + samples]

@@ -18,8 +18,6 @@ from ossicle.frontends.base import (
 
 MELS = 80
 MFCCS = 40
-# The pseudo-inverse dies away from its diagonal; dropping its specks leaves the chip a band to store.
-INVERSE_CUTOFF = 1e-4
 
 
 def mel_filters(rate: int, window: int, count: int) -> Tensor:
@@ -52,13 +50,10 @@ class MelFrontEnd(FrontEnd):
         self.with_mfccs = with_mfccs
         self.lookahead_hops = lookahead_hops
         filters = mel_filters(self.rate, self.window, MELS)
-        inverse = torch.linalg.pinv(filters)
         cosines = (math.pi / MELS * torch.arange(MFCCS)[:, None] * (torch.arange(MELS) + 0.5)).cos()
         cosines[0] /= math.sqrt(2)
         self.register_buffer("filters", filters.float(), persistent=False)
-        self.register_buffer(
-            "inverse", (inverse * (inverse.abs() > INVERSE_CUTOFF)).float(), persistent=False
-        )
+        self.register_buffer("inverse", torch.linalg.pinv(filters).float(), persistent=False)
         self.register_buffer("cosines", cosines * math.sqrt(2 / MELS), persistent=False)
         self.register_buffer("phase_bins", self._phase_bins(sensor_band_hz), persistent=False)
 
@@ -91,7 +86,5 @@ class MelFrontEnd(FrontEnd):
         return self.istft(magnitude * analysis.carried[0])
 
     def constants(self) -> Constants:
-        tables = {
-            name: self.get_buffer(name).numpy() for name in ("filters", "inverse", "cosines", "phase_bins")
-        }
+        tables = {name: self.get_buffer(name).numpy() for name in ("filters", "cosines", "phase_bins")}
         return super().constants() | tables | {"with_mfccs": int(self.with_mfccs)}
