@@ -1,0 +1,132 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.signal
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pesq import pesq
+from pystoi import stoi
+
+from ossicle.audio.chance import Dice, rms
+from ossicle.audio.corpora import Clip
+from ossicle.audio.files import read_audio
+from ossicle.audio.pool import Pool
+from ossicle.recipe import Loss, read_recipe
+from ossicle.training.data import Sources, TrainingData, split_by_speaker
+from ossicle.training.losses import EnhancementLoss
+from ossicle.training.optimiser import rounded_to_int8
+from ossicle.training.phonemes import best_path
+from ossicle.training.transcripts import phonemes_of
+
+HOST = torch.device("cpu")
+
+
+def clip(name="a", speaker="s", text=None, phonemes=None):
+    return Clip(name, speaker, 100, True, text, phonemes, "", 0)
+
+
+@given(st.lists(st.integers(0, 30), min_size=2, max_size=60))
+def test_no_speaker_is_on_both_sides_unless_alone(speakers):
+    clips = [clip(str(index), str(speaker)) for index, speaker in enumerate(speakers)]
+    training, validation = split_by_speaker(clips)
+    assert training
+    assert validation
+    assert sorted(training + validation, key=lambda each: int(each.name)) == clips
+    shared_speakers = {each.speaker for each in training} & {each.speaker for each in validation}
+    assert bool(shared_speakers) == (len(set(speakers)) == 1)
+
+
+@given(st.lists(st.integers(1, 80), min_size=1, max_size=5), st.integers(5, 60))
+def test_an_excerpt_comes_from_one_piece(lengths, samples):
+    torch.manual_seed(0)
+    lengths = torch.tensor(lengths)
+    audio = torch.arange(1.0, len(lengths) + 1).repeat_interleave(lengths)[None]
+    for excerpt in Pool(audio, lengths.cumsum(0), lengths).excerpts(Dice(20, HOST), samples)[0]:
+        assert len(set(excerpt.tolist()) - {0}) <= 1
+
+
+def test_the_simulator_learns_the_sensors_response(recordings, tiny_recipe):
+    data = TrainingData(read_recipe(tiny_recipe()), Sources([str(recordings)]))
+    torch.manual_seed(0)
+    clean, body = data.simulator(data.mixer(0, HOST).speech.excerpts(Dice(16, HOST), 16000)[0])
+    (hertz, heard), (_, felt) = (
+        scipy.signal.welch(each.flatten(), 8000, nperseg=32) for each in (clean, body)
+    )
+    response = 4 * abs(scipy.signal.freqz(*scipy.signal.butter(2, 600, fs=16000), hertz, fs=16000)[1])
+    np.testing.assert_allclose(10 * np.log10(felt / heard)[1:11], 20 * np.log10(response[1:11]), atol=4)
+
+
+def test_noise_is_mixed_at_the_recipes_snr_and_stays_out_of_the_sensor(recordings, tiny_recipe):
+    recipe = read_recipe(tiny_recipe(training="snr_db = [-5, -5]\nfault_share = 0"))
+    mixer = TrainingData(recipe, Sources([str(recordings)])).mixer(0, HOST)
+    torch.manual_seed(0)
+    examples = mixer.draw(32)
+    noise = examples.mic - examples.clean
+    assert float(-20 * (rms(noise) / examples.scale).log10().median()) == pytest.approx(-5, abs=0.1)
+    assert float((examples.body * noise / rms(examples.body) / rms(noise)).mean(1).abs().median()) < 0.03
+    assert torch.equal(examples.mic * 32768, (examples.mic * 32768).round())
+
+
+def test_perceptual_losses_follow_pesq_and_stoi(shared):
+    clean = read_audio(shared / "audio/train/pairs/p04/p04_u00_mic.flac", 8000)
+    clean /= clean.std()
+    noise = np.random.default_rng(0).normal(size=len(clean)).astype(np.float32)
+    for snr in (0, 12, 25):
+        noisy = clean + noise * 10 ** (-snr / 20)
+        pair = torch.from_numpy(noisy)[None], torch.from_numpy(clean)[None]
+        # P.862.1 maps the raw score to what the pesq package returns.
+        raw_pesq = (4.6607 - np.log(4 / (pesq(8000, clean, noisy, "nb") - 0.999) - 1)) / 1.4945
+        assert float(EnhancementLoss(Loss(magnitude=0, loudness=1), 8000)(*pair)) == pytest.approx(
+            4.5 - raw_pesq, abs=0.45
+        )
+        assert float(EnhancementLoss(Loss(magnitude=0, envelope=1), 8000)(*pair)) == pytest.approx(
+            1 - stoi(clean, noisy, 8000), abs=0.04
+        )
+
+
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_the_loss_has_a_finite_gradient_on_silence(rate):
+    estimate = torch.zeros(2, rate, requires_grad=True)
+    clean = torch.stack([torch.zeros(rate), torch.randn(rate)])
+    EnhancementLoss(Loss(waveform=1, loudness=1, envelope=1), rate)(estimate, clean).backward()
+    assert estimate.grad.isfinite().all()
+
+
+def test_a_narrowband_reference_does_not_punish_the_top_octave():
+    torch.manual_seed(0)
+    time, loss = torch.arange(16000) / 16000, EnhancementLoss(Loss(), 16000)
+    low, high = (torch.sin(2 * torch.pi * hertz * time)[None] for hertz in (500, 6000))
+    assert loss(low + 0.03 * high, low) < 1e-6 < loss(low, low + 0.03 * high)
+
+
+def test_quantisation_aware_steps_see_int8_weights_and_keep_exact_ones():
+    matrix = torch.nn.Parameter(torch.tensor([[1.27, 0.004, -0.506], [0.0, 0.0, 0.0]]))
+    before = matrix.detach().clone()
+    with rounded_to_int8([matrix]):
+        torch.testing.assert_close(matrix.detach(), torch.tensor([[1.27, 0, -0.51], [0, 0, 0]]))
+    assert torch.equal(matrix, before)
+
+
+def test_phonemes_come_from_the_corpus_or_the_dictionary():
+    assert phonemes_of(clip(text="The boy, chewing")) == [
+        "DH",
+        "AH",
+        "B",
+        "OW",
+        "IY",
+        "T",
+        "SH",
+        "UW",
+        "IH",
+        "NG",
+    ]
+    assert phonemes_of(replace(clip(text="bon jour"), phonemes="b\u0254\u0303 \u0292u\u0281")) == list(
+        "b\u0254\u0303\u0292u\u0281"
+    )
+    assert phonemes_of(clip(text="안녕하세요 여러분")) == []
+
+
+def test_ctc_decoding_merges_repeats_but_not_across_blanks():
+    assert best_path(torch.eye(4)[[0, 2, 2, 0, 2, 3, 3, 0]]) == [2, 2, 3]

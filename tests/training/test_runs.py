@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from ossicle.cli.main import main
+from ossicle.enhancer import load_enhancer
+from ossicle.errors import InputError
+from ossicle.store import find_model
+from ossicle.training import runs
+from ossicle.training.optimiser import Optimiser
+
+
+@pytest.fixture
+def sources(recordings):
+    return runs.Sources([str(recordings)])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def scores(folder):
+    return {
+        name: stage["score"]
+        for name, stage in json.loads((folder / "run.json").read_text())["stages"].items()
+    }
+
+
+def test_training_learns_prunes_and_calibrates(recordings, sources, tiny_recipe, tmp_path, capsys):
+    out = tmp_path / "my run"
+    assert (
+        main(["train", str(tiny_recipe()), "--data", str(recordings), "--steps", "30", "--out", str(out)])
+        == 0
+    )
+    assert capsys.readouterr().out.strip() == str(out)
+    stored = find_model(out)
+    assert load_enhancer(stored, 0.4).network.widths()["encode"] == 6
+    assert stored.ranges_path(0).exists()
+    assert stored.ranges_path(0.4).exists()
+    runs.train(tiny_recipe(), sources, tmp_path / "barely", ratio=0, steps=1)
+    assert scores(out)["dense"] < 0.9 * scores(tmp_path / "barely")["dense"]
+
+    before = contents(out)
+    assert load_enhancer(runs.prune(out, sources, ratio=0.2, steps=1), 0.2).network.widths()["encode"] == 8
+    assert all(contents(out)[name] == content for name, content in before.items() if name != "run.json")
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(sources, tiny_recipe, tmp_path, monkeypatch):
+    runs.train(tiny_recipe(), sources, tmp_path / "whole", ratio=0, steps=6)
+    monkeypatch.setattr("ossicle.training.loop.REPORT_SECONDS", 0)
+    step, taken = Optimiser.step, []
+
+    def interrupted_once(self, index):
+        taken.append(index)
+        if len(taken) == 4:
+            raise KeyboardInterrupt
+        step(self, index)
+
+    monkeypatch.setattr(Optimiser, "step", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        runs.train(tiny_recipe(), sources, tmp_path / "broken", ratio=0, steps=6)
+    for _ in range(2):
+        runs.train(tiny_recipe(), sources, tmp_path / "broken", ratio=0, steps=6)
+    assert taken == [0, 1, 2, 3, 3, 4, 5]
+    assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
+
+
+def test_no_run_is_written_over(recordings, sources, tiny_recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = runs.train(tiny_recipe(), sources, ratio=0, steps=1).folder
+    before = contents(out)
+    with pytest.raises(InputError, match="another recipe"):
+        runs.train(tiny_recipe(), sources, out, ratio=0, steps=1, seed=7)
+    with pytest.raises(InputError, match="another run"):
+        runs.train(tiny_recipe(), runs.Sources([str(recordings / "pairs")]), out, ratio=0, steps=1)
+    with pytest.raises(InputError, match="not a run folder"):
+        runs.train(tiny_recipe(), sources, recordings, ratio=0, steps=1)
+    other = runs.train(tiny_recipe(), sources, ratio=0, steps=1, seed=7).folder
+    assert contents(out) == before
+    assert contents(other)["dense.safetensors"] != before["dense.safetensors"]
+
+
+def test_speech_without_pairs_is_refused_before_anything_is_written(recordings, tmp_path):
+    with pytest.raises(InputError, match="found 0 pairs"):
+        runs.train("duet", runs.Sources([str(recordings / "speech")]), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_adapting_starts_from_the_shipped_weights_and_their_pruning(recordings, tmp_path):
+    one_wearer = runs.Sources([str(recordings / "pairs" / "p0")])
+    adapted = load_enhancer(
+        runs.train("phoncon-lstm", one_wearer, tmp_path, start="phoncon-lstm", steps=1, batch=1), 0.4
+    )
+    shipped = load_enhancer(find_model("phoncon-lstm"), 0.4)
+    assert adapted.kept == shipped.kept
+    torch.testing.assert_close(adapted.state_dict(), shipped.state_dict(), atol=0.01, rtol=0)
+
+
+def test_the_phoneme_model_is_trained_on_the_corpus_then_frozen(sources, tiny_recipe, tmp_path):
+    recipe = tiny_recipe('family = "phoncon"\nbackbone = "lstm"\nconditioning = "film"')
+    stored = runs.train(recipe, sources, tmp_path / "run", steps=2)
+    assert stored.recipe.model.phoneme_classes == len({"DH", "AH", "K", "AE", "T", "S"}) + 1
+    dense, pruned = (load_enhancer(stored, ratio).network for ratio in (0, 0.4))
+    torch.testing.assert_close(dense.phonemes.state_dict(), pruned.phonemes.state_dict(), atol=0, rtol=0)
+    assert dense.guides[0].scale.weight.any()
+    assert scores(stored.folder)["phonemes"] > 0
+
+
+def test_two_processes_train_one_model(recordings, tiny_recipe, tmp_path):
+    arguments = [
+        tiny_recipe(),
+        "--data",
+        recordings,
+        "--steps",
+        "2",
+        "--devices",
+        "2",
+        "--out",
+        tmp_path / "run",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "ossicle", "train", *arguments], capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [str(tmp_path / "run")]
+    assert set(scores(tmp_path / "run")) == {"dense", "pruned-40"}
