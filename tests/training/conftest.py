@@ -42,7 +42,8 @@ def recordings(tmp_path_factory):
 @pytest.fixture
 def tiny_recipe(tmp_path):
     def write(
-        model='family = "duet"\nband_channels = 10\nspectrum_memory = 10\nbin_channels = 10', training=""
+        model='family = "duet"\nband_channels = 10\nband_memory = 10\nspectrum_memory = 10\nbin_channels = 10',
+        training="",
     ):
         path = tmp_path / "tiny.toml"
         path.write_text(

@@ -50,8 +50,9 @@ class PhonconOptions(_Table):
 class DuetOptions(_Table):
     family: Literal["duet"]
     band_channels: Width = 40
+    band_memory: Width = 60
     spectrum_memory: Width = 140
-    bin_channels: Width = 20
+    bin_channels: Width = 40
 
 
 class Deployment(_Table):

@@ -44,7 +44,7 @@ class Duet(Network):
             Reshape(BANDS),
             Conv(SUMMARY, width),
         )
-        self.bands = _Residual(Gru(width, width))
+        self.bands = _Residual(Gru(width, options.band_memory), Conv(options.band_memory, width))
         self.refine = _Residual(Conv(width, width, 3, norm=True, relu=True))
         self.decode = Conv(width, BINS_A_BAND * BIN_CODE)
         self.to_bins = Reshape(BINS)

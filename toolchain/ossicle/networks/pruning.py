@@ -71,7 +71,7 @@ def _prunable_groups(network: Network, steps: list[Step]) -> Iterator[_Group]:
     stand_in = _StandIn(network, steps)
     names = {linear: name for name, linear in stand_in.linears.items()}
     layers = {step.name: step.layer for step in steps}
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         graph = torch_pruning.DependencyGraph().build_dependency(stand_in, torch.zeros(1, 1))
     for coupled in graph.get_all_groups():
         touched = [

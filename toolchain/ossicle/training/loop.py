@@ -58,7 +58,7 @@ def _gradient_step(fabric: Fabric, task: Task, model: nn.Module) -> Callable[[],
 
     # These networks are thousands of tiny kernels; replaying them as one graph keeps a GPU busy.
     statistics = {name: buffer.clone() for name, buffer in task.network.named_buffers()}
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         step()
