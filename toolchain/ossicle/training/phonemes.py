@@ -47,11 +47,11 @@ def best_path(logits: Tensor) -> list[int]:
 class PhonemeTask(Task):
     measure = "phoneme error rate"
 
-    def __init__(self, front_end: FrontEnd, data: TrainingData, labelled: Labelled) -> None:
+    def __init__(self, front_end: FrontEnd, data: TrainingData, labelled: Labelled, batch: int) -> None:
         super().__init__(PhonemeRecogniser(len(labelled.inventory)), data)
         self.front_end = front_end
         self.labelled = labelled
-        self.batch = data.recipe.training.batch
+        self.batch = batch
         self.simulator = data.simulator_on(torch.device("cpu"))
         self.validation_speakers = sorted({clip.speaker for clip in labelled.validation})
 

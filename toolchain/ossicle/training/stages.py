@@ -46,7 +46,8 @@ class Run:
         def task() -> tuple[Task, Notes]:
             front_end = Enhancer(self.model.recipe).front_end
             torch.manual_seed(self.data.recipe.training.seed)
-            return PhonemeTask(front_end, self.data, labelled), {"inventory": labelled.inventory}
+            share = self._share(self.data.recipe.training.batch)
+            return PhonemeTask(front_end, self.data, labelled, share), {"inventory": labelled.inventory}
 
         schedule = Schedule("phonemes", self.data.recipe.training.phoneme_steps, PHONEME_LEARNING_RATE)
         self._fit(schedule, [], task, self.model.phonemes_path())
@@ -110,6 +111,10 @@ class Run:
         )
         calibrate(graph, sequences).save(path)
 
+    def _share(self, batch: int) -> int:
+        """This process's clips of a batch."""
+        return -(-batch // self.fabric.world_size)
+
     def _calibration_inputs(self, enhancer: Enhancer) -> Iterator[list[Tensor]]:
         seed = self.data.recipe.training.seed
         mixer = self.data.mixer(seed, torch.device("cpu"), seconds=600)
@@ -130,8 +135,7 @@ class Run:
 
         def task() -> tuple[Task, Notes]:
             enhancer = start()
-            share = -(-batch // self.fabric.world_size)
-            return EnhancementTask(enhancer, self.data, share), {"kept": enhancer.kept}
+            return EnhancementTask(enhancer, self.data, self._share(batch)), {"kept": enhancer.kept}
 
         self._fit(schedule, [batch, *files], task, self.model.weights_path(ratio))
 
