@@ -1,6 +1,6 @@
 # make deploy [BOARD=nucleo-h753zi] [MODEL=launet-v2] [EMULATE=1] [DATA=...] [NOISE=...]
 # make test
-# make bench [TFLITE=folder]
+# make bench [TFLITE=folder] [UPDATE=1]
 # Each first installs what it needs.
 
 MODEL ?= launet-v2
@@ -36,7 +36,7 @@ lint: test-setup
 	find firmware toolchain tests -name '*.[ch]' -exec clang-format --dry-run --Werror {} +
 
 bench: setup
-	@$(BIN)/python scripts/bench.py $${TFLITE:+"$$TFLITE"}
+	@$(BIN)/python scripts/bench.py $(if $(UPDATE),--update-docs) $${TFLITE:+"$$TFLITE"}
 
 setup:
 	@scripts/setup.sh

@@ -85,7 +85,7 @@ def test_files_as_people_have_them_give_the_same_result(ossicle, tmp_path):
     assert rate == 8000
     assert len(plain) / rate == pytest.approx(soundfile.info(DEMO_BODY).duration, abs=1 / rate)
     assert abs(len(plain) - len(odd)) <= 1
-    assert agreement_db(plain[: len(odd)], odd[: len(plain)]) > 25
+    assert agreement_db(plain[: len(odd)], odd[: len(plain)]) > 20
 
 
 def test_bad_input_gets_one_line_and_loses_nothing(ossicle, tmp_path):

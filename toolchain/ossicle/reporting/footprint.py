@@ -7,6 +7,7 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from ossicle.device.boards import Board, Memory
 from ossicle.errors import InputError
@@ -57,7 +58,8 @@ def _largest_symbols(elf: ELFFile, sections: dict[int, Section]) -> list[Symbol]
     """The largest few in each memory, largest first."""
     entries = [
         entry
-        for table in elf.iter_sections("SHT_SYMTAB")
+        for table in elf.iter_sections()
+        if isinstance(table, SymbolTableSection)
         for entry in table.iter_symbols()
         if entry["st_size"] and entry["st_shndx"] in sections
     ]

@@ -15,7 +15,9 @@ def _as_text(cell: object) -> object:
 
 def to_csv(report: Report) -> str:
     """One row for each stage, the whole hop and each layer."""
-    rows = [("stage", name, timing, {}) for name, timing in report.stages.items()]
+    rows: list[tuple[str, str, Timing, dict[str, object]]] = [
+        ("stage", name, timing, {}) for name, timing in report.stages.items()
+    ]
     rows += [("total", "total", report.total, {})] if report.total else []
     rows += [("layer", layer.name, layer.timing, vars(layer)) for layer in report.layers if layer.timing]
     text = io.StringIO()
