@@ -1,0 +1,259 @@
+"""GRU and LSTM layers, with the weight layout and arithmetic of torch.nn.GRU and torch.nn.LSTM."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from ossicle.compiler.arithmetic import rounding_shift, saturate, spare_bits_for
+from ossicle.compiler.graph import Observer, State
+from ossicle.compiler.kernel import Buffer, Constant, Kernel, aligned, render
+from ossicle.compiler.operators import curves
+from ossicle.compiler.operators.projection import (
+    VECTOR_SLACK,
+    Batch,
+    ProductPlanner,
+    Projecting,
+    Projection,
+    with_products,
+)
+from ossicle.compiler.tensor import Array, Quantisation
+from ossicle.errors import InputError
+
+HIDDEN_SCALE = 2.0**-15
+CELL_BITS = 18
+"""Fraction bits of an LSTM's cell, which saturates at 4096."""
+COARSEST_GATE_BITS = 8
+GATE_REACH = 64.0
+"""No gate can tell a product beyond this from a larger one."""
+TILE_POSITIONS = 8
+"""Enough vectors for a matrix product to run at full speed, and few enough to keep its results small."""
+
+
+@dataclass(frozen=True)
+class GateSums:
+    """The two products that feed the gates, with the same number of fraction bits."""
+
+    from_input: Projection
+    from_hidden: Projection
+    bits: int
+
+
+@dataclass(eq=False, kw_only=True)
+class Recurrent(Projecting):
+    """Along time each position has its own state. Along positions the state starts from zero on every hop."""
+
+    weight_ih: Array
+    weight_hh: Array
+    bias_ih: Array
+    bias_hh: Array
+    axis: Literal["time", "positions"] = "time"
+    every: int = 1
+    """Along time, it steps on the last of this many hops and holds its output in between."""
+
+    has_cell: ClassVar[bool]
+
+    @property
+    def units(self) -> int:
+        return self.output.channels
+
+    @property
+    def macs(self) -> int:
+        return self.output.positions * (self.weight_ih.size + self.weight_hh.size) // self.every
+
+    def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
+        def step(from_input: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
+            return self._float_step(from_input, hidden @ self.weight_hh.T + self.bias_hh, hidden, cell)
+
+        return self._run(inputs[0], state, lambda vectors: vectors @ self.weight_ih.T + self.bias_ih, step)
+
+    def spare_input_bits(self) -> int:
+        return spare_bits_for(self.weight_ih)
+
+    def choose_output(self, proposed: Quantisation) -> Quantisation:
+        return Quantisation(16, HIDDEN_SCALE)
+
+    def largest_accumulator(self) -> int:
+        return max(self.sums.from_input.largest_sum, self.sums.from_hidden.largest_sum)
+
+    def run_integer(self, inputs: list[Array], state: State) -> Array:
+        def step(from_input: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
+            return self._integer_step(from_input, self.sums.from_hidden.apply(hidden), hidden, cell)
+
+        return self._run(inputs[0], state, self.sums.from_input.apply, step)
+
+    @cached_property
+    def sums(self) -> GateSums:
+        offsets, gains = self._gate_adjustments()
+        from_input = Projection.of(self.weight_ih, self.bias_ih + offsets, self.inputs[0].format.scale)
+        from_hidden = Projection.of(self.weight_hh, self.bias_hh, HIDDEN_SCALE)
+        if self.narrow:
+            from_input, from_hidden = from_input.narrowed(GATE_REACH), from_hidden.narrowed(GATE_REACH)
+        from_hidden = from_hidden.scaled(gains)
+        bits = min(curves.ARGUMENT_BITS, from_input.fraction_bits, from_hidden.fraction_bits)
+        if bits < COARSEST_GATE_BITS:
+            raise InputError(
+                f"{self.name}: its inputs or weights are too large for a fixed-point {self.kind}; "
+                "the input's range times the largest weight must be under about 8000"
+            )
+        return GateSums(from_input.scaled(2.0**bits), from_hidden.scaled(2.0**bits), bits)
+
+    def kernel(self, plan: ProductPlanner) -> Kernel:
+        positions, channels = self.output.positions, self.inputs[0].channels
+        tiles = -(-positions // TILE_POSITIONS)
+        tile = positions if tiles == 1 else aligned(-(-positions // tiles), 2)
+        together, kept = (tile, tiles * tile) if self.axis == "time" else (1, 1)
+        input_stride, hidden_stride = aligned(channels, 2), aligned(self.units, 2)
+        calls = tiles / self.every
+        inward = plan(Batch("input", self.sums.from_input, tile, input_stride, calls))
+        around = plan(
+            Batch("hidden", self.sums.from_hidden, together, hidden_stride, calls * tile / together)
+        )
+
+        rows = len(self.weight_ih)
+        scratch = [
+            Buffer("from_input", np.int32, tile * rows),
+            Buffer("from_hidden", np.int32, together * rows),
+        ]
+        # Products want whole tiles of word-aligned vectors.
+        staged = positions > 1 and (input_stride != channels or positions % tile != 0)
+        if staged:
+            scratch.append(Buffer("staged", np.int16, tile * input_stride))
+        memory = [Buffer("hiddens", np.int16, kept * hidden_stride + VECTOR_SLACK)]
+        if self.has_cell:
+            memory.append(Buffer("cells", np.int32, kept * self.units))
+        if self.every > 1:
+            memory.append(Buffer("waited", np.int32, 1))
+        body = render(
+            f"fused/{self.kind.lower()}.c.j2",
+            node=self,
+            tile=tile,
+            staged=staged,
+            input_stride=input_stride,
+            hidden_stride=hidden_stride,
+            inward=inward,
+            around=around,
+        )
+        kernel = Kernel(body, self._tables(), scratch, includes=[curves.CURVES_HEADER])
+        (kernel.state if self.axis == "time" else kernel.scratch).extend(memory)
+        return with_products(kernel, inward, around)
+
+    def _run(
+        self,
+        values: Array,
+        state: State,
+        project: Callable[[Array], Array],
+        step: Callable[[Array, Array, Array], tuple[Array, Array]],
+    ) -> Array:
+        vectors = values.reshape(len(values), self.output.positions, -1)
+        if self.axis == "positions":
+            vectors, state = vectors.swapaxes(0, 1), {}
+        zeros = np.zeros((vectors.shape[1], self.units), values.dtype)
+        hidden, cell, waited = (
+            state.get("hidden", zeros),
+            state.get("cell", zeros),
+            int(state.get("waited", 0)),
+        )
+        first = self.every - 1 - waited
+        history = [hidden]
+        for from_input in project(vectors[first :: self.every]):
+            hidden, cell = step(from_input, hidden, cell)
+            history.append(hidden)
+        state.update(hidden=hidden, cell=cell, waited=np.array((waited + len(vectors)) % self.every))
+        outputs = np.stack(history)[(waited + 1 + np.arange(len(vectors))) // self.every]
+        return (outputs.swapaxes(0, 1) if self.axis == "positions" else outputs).reshape(
+            -1, *self.output.shape
+        )
+
+    def _gate_adjustments(self) -> tuple[Array | float, Array | float]:
+        """By row, what the integer gates want added to the input's sum, and the hidden sum multiplied by."""
+        return 0.0, 1.0
+
+    def _table(self, name: str, values: Array, lookups_a_unit: int) -> Constant:
+        """A table comes through the cache, so each entry is fetched at most once a hop."""
+        return Constant(
+            name, values, reads=int(lookups_a_unit * self.output.size >= self.every * values.size)
+        )
+
+    @abstractmethod
+    def _tables(self) -> list[Constant]: ...
+
+    @abstractmethod
+    def _float_step(
+        self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
+    ) -> tuple[Array, Array]:
+        """The next hidden state and cell."""
+
+    @abstractmethod
+    def _integer_step(
+        self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
+    ) -> tuple[Array, Array]: ...
+
+
+@dataclass(eq=False, kw_only=True)
+class Gru(Recurrent):
+    """Rows are the reset gates, the update gates, then the candidates."""
+
+    has_cell: ClassVar[bool] = False
+
+    def _gate_adjustments(self) -> tuple[Array, Array]:
+        # Half a table step makes a gate take its nearest entry. A Q15 gate halves what SMLAWB multiplies.
+        is_gate = np.arange(3 * self.units) < 2 * self.units
+        return np.where(is_gate, 0.5 / 2**curves.GATE_BITS, 0.0), np.where(is_gate, 1.0, 2.0)
+
+    def _tables(self) -> list[Constant]:
+        return [
+            self._table("gates", curves.GATE_TABLE, 2),
+            self._table("candidates", curves.CANDIDATE_TABLE, 1),
+        ]
+
+    def _float_step(
+        self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
+    ) -> tuple[Array, Array]:
+        split = 2 * self.units
+        gates = curves.real_sigmoid(from_input[:, :split] + from_hidden[:, :split])
+        candidate = np.tanh(from_input[:, split:] + gates[:, : self.units] * from_hidden[:, split:])
+        return candidate + gates[:, self.units :] * (hidden - candidate), cell
+
+    def _integer_step(
+        self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
+    ) -> tuple[Array, Array]:
+        split, bits = 2 * self.units, self.sums.bits
+        gates = curves.gate(from_input[:, :split] + from_hidden[:, :split], bits)
+        recalled = curves.scale_half(from_hidden[:, split:], gates[:, : self.units])
+        candidate = curves.candidate(from_input[:, split:] + recalled, bits)
+        # The candidate's low half dithers the truncation, so a slow state still moves on average.
+        return (candidate + 2 * gates[:, self.units :] * (hidden - (candidate >> 16))) >> 16, cell
+
+
+@dataclass(eq=False, kw_only=True)
+class Lstm(Recurrent):
+    """Rows are the input gates, the forget gates, the candidates, then the output gates."""
+
+    has_cell: ClassVar[bool] = True
+
+    def _tables(self) -> list[Constant]:
+        return [self._table("sigmoids", curves.SIGMOID_TABLE, 5)]
+
+    def _float_step(
+        self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
+    ) -> tuple[Array, Array]:
+        sums = (from_input + from_hidden).reshape(-1, 4, self.units).swapaxes(0, 1)
+        admit, keep, _, show = curves.real_sigmoid(sums)
+        cell = keep * cell + admit * np.tanh(sums[2])
+        return show * np.tanh(cell), cell
+
+    def _integer_step(
+        self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
+    ) -> tuple[Array, Array]:
+        sums = curves.to_argument(from_input + from_hidden, self.sums.bits)
+        sums = sums.reshape(-1, 4, self.units).swapaxes(0, 1)
+        admit, keep, _, show = curves.sigmoid(sums)
+        # One rounding of the whole sum, so that the inflow dithers the leak.
+        inflow = curves.high_word(admit, curves.tanh(sums[2])) << (CELL_BITS + 2)
+        cell = saturate(rounding_shift(keep * cell + inflow, curves.CURVE_BITS), 31)
+        shown = curves.high_word(show, curves.tanh(curves.to_argument(cell, CELL_BITS)))
+        return saturate(rounding_shift(shown, 13), 16), cell
