@@ -5,6 +5,7 @@ import pytest
 from random_graphs import RELU, Builder, RandomBuilder
 
 from ossicle.compiler.interpreter import Interpreter
+from ossicle.compiler.operators.elementwise import Add
 
 
 def rewritten(builder, *outputs, **options):
@@ -79,3 +80,13 @@ def test_unused_layers_are_dropped_but_still_counted_in_the_model():
     builder.conv(builder.conv(x, 4), 4)
     compiled = rewritten(builder, builder.conv(x, 2))
     assert (len(compiled.layers), compiled.macs) == (1, 4 * (16 + 16 + 8))
+
+
+@pytest.mark.parametrize(("branch_gain", "scales"), [(1, 1), (0.001, 1), (100, 3)])
+def test_a_residual_sum_has_one_scale_unless_that_would_coarsen_its_input(branch_gain, scales):
+    builder = Builder()
+    x = builder.input(8, 16)
+    total = builder.add(Add, [x, builder.conv(x, 16)], x.shape)
+    builder.nodes[0].weight *= branch_gain
+    node = builder.compile(total).graph.nodes[-1]
+    assert len({tensor.format.scale for tensor in (*node.inputs, node.output)}) == scales

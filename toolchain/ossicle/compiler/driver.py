@@ -13,6 +13,7 @@ from ossicle.compiler.memory_plan import MemoryPlan, plan_memory
 from ossicle.compiler.passes.concat import read_concats_in_place
 from ossicle.compiler.passes.dead_code import remove_dead_nodes
 from ossicle.compiler.passes.linear import fold_linear_pairs, merge_sibling_heads
+from ossicle.compiler.passes.residuals import share_residual_scales
 from ossicle.compiler.passes.upsampling import fold_upsampling
 from ossicle.compiler.plan_checker import check_plan
 from ossicle.compiler.quantiser import check_accumulators, quantise_graph
@@ -102,8 +103,9 @@ def compile_network(
         ranges.attach(graph)
         fold_upsampling(graph)
         fold_linear_pairs(graph)
-        if activation_bits == 16:  # Merged heads share one scale, and int8 has no bits to spare for that.
+        if activation_bits == 16:  # These make tensors share a scale, and int8 has no bits to spare for that.
             merge_sibling_heads(graph)
+            share_residual_scales(graph)
         read_concats_in_place(graph, target)
         remove_dead_nodes(graph)
         float_graph = copy.deepcopy(graph)

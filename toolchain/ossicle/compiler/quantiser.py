@@ -35,26 +35,28 @@ def quantise_graph(graph: Graph, activation_bits: int, rounding: Rounding) -> No
     def in_bits(tensor: Tensor, bits: int) -> Tensor:
         if tensor.quantisation is None:
             assert tensor.constant is not None
-            constant = replace(tensor, quantisation=_format(tensor, bits))
+            constant = replace(tensor, quantisation=format_for(tensor.extent, bits))
             constant.constant = constant.format.quantise(tensor.constant)
             return constant
         if tensor.format.bits == bits:
             return tensor
         if tensor not in converted:
-            copy = replace(tensor, name=f"{tensor.name}.int{bits}", quantisation=_format(tensor, bits))
+            copy = replace(
+                tensor, name=f"{tensor.name}.int{bits}", quantisation=format_for(tensor.extent, bits)
+            )
             nodes.append(Rescale(name=copy.name, inputs=[tensor], output=copy))
             converted[tensor] = copy
         return converted[tensor]
 
     for tensor in graph.inputs:
-        tensor.quantisation = _format(tensor, 16)
+        tensor.quantisation = format_for(tensor.extent, 16)
     for node in graph.nodes:
         bits = 16 if node.only_int16 else activation_bits
         if isinstance(node, Rearrangement) and node.inputs[0].quantisation is not None:
             bits = node.inputs[0].format.bits
         node.inputs = [in_bits(tensor, bits) for tensor in node.inputs]
         spare = spare_bits[node.output] if node.honours_spare_bits else 0
-        node.output.quantisation = node.choose_output(_format(node.output, bits, spare))
+        node.output.quantisation = node.choose_output(format_for(node.output.extent, bits, spare))
         node.quantise(rounding)
         nodes.append(node)
     graph.outputs = [in_bits(tensor, 16) for tensor in graph.outputs]
@@ -67,11 +69,6 @@ def check_accumulators(graph: Graph) -> None:
             raise InputError(
                 f"layer {node.name!r} could overflow a 32-bit sum: it has too many or too large weights"
             )
-
-
-def _format(tensor: Tensor, bits: int, spare_bits: int = 0) -> Quantisation:
-    assert tensor.range is not None, f"{tensor.name} has no range"
-    return format_for(tensor.range, bits, spare_bits)
 
 
 def _spare_bits(graph: Graph) -> dict[Tensor, int]:

@@ -103,6 +103,12 @@ class Tensor:
         return self.quantisation
 
     @property
+    def extent(self) -> Range:
+        """The range of a tensor that is known to have one."""
+        assert self.range is not None, f"{self.name} is not calibrated"
+        return self.range
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float32) if self.quantisation is None else self.quantisation.dtype
 

@@ -51,13 +51,8 @@ def merge_sibling_heads(graph: Graph) -> None:
                 _merge(graph, group)
 
 
-def _range(head: Conv) -> Range:
-    assert head.output.range is not None
-    return head.output.range
-
-
 def _can_join(graph: Graph, group: list[Conv], head: Conv) -> bool:
-    peaks = [_range(member).peak for member in (*group, head)]
+    peaks = [member.output.extent.peak for member in (*group, head)]
     adjacent = graph.nodes.index(head) == graph.nodes.index(group[-1]) + 1
     return adjacent and max(peaks) <= _WIDEST_PEAK_RATIO * min(peaks)
 
@@ -66,7 +61,7 @@ def _merge(graph: Graph, heads: list[Conv]) -> None:
     name = "+".join(head.name for head in heads)
     weight = np.concatenate([head.weight for head in heads])
     shape = (*heads[0].output.shape[:-1], len(weight))
-    joined = Tensor(name, shape, range=reduce(Range.union, map(_range, heads)))
+    joined = Tensor(name, shape, range=reduce(Range.union, (head.output.extent for head in heads)))
     merged = replace(
         heads[0], name=name, output=joined, weight=weight, bias=np.concatenate([head.bias for head in heads])
     )
