@@ -207,5 +207,7 @@ def test_users_names_stay_text(deployed):
 
 def test_the_example_script_runs(deployed):
     script = Path(__file__).parents[2] / "examples/profile_pruning.py"
-    output = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [sys.executable, script, "phoncon-mamba"], capture_output=True, text=True, check=True
+    ).stdout
     assert "inference.cycles_mean" in output

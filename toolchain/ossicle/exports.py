@@ -27,7 +27,7 @@ def stage_exports(pipeline: Pipeline, folder: Path, *, prefix: str = "model", tf
     shutil.copyfile(pipeline.onnx, folder / "model.onnx")
     write_files(folder / "library", library_package(pipeline.library(prefix=prefix).files, prefix))
     shutil.copytree(pipeline.cmsis_nn_arrays(prefix), folder / "cmsis-nn")
-    exports.artifacts["c_arrays"] = f"cmsis-nn/{prefix}_network.c"
+    exports.artifacts["c_arrays"] = f"cmsis-nn/{prefix}_weights.h"
 
     if reason := missing_tflite_reason() if tflite else "--no-tflite was given":
         exports.notes.append(f"no .tflite: {reason}")

@@ -30,7 +30,7 @@ def export(
     from ossicle.compiler.emitter import check_prefix
     from ossicle.exports import export_model
     from ossicle.pipeline import Pipeline
-    from ossicle.reporting.tables import Table, print_tables
+    from ossicle.reporting.tables import Table, artifact_rows, print_tables
     from ossicle.results import folder_name
 
     check_prefix(prefix)
@@ -52,5 +52,5 @@ def export(
     if as_json:
         print(json.dumps({"schema": 1, **vars(exports)}, indent=2))
         return
-    rows = [[kind, path] for kind, path in exports.artifacts.items() if path]
+    rows = artifact_rows(exports.artifacts)
     print_tables([Table("Exported", [], rows + [["note", note] for note in exports.notes], text_columns=2)])

@@ -1,17 +1,15 @@
 """The `ossicle` program: finds the command, and turns failures into one line and an exit code."""
 
-import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from ossicle.errors import InputError, OssicleError, ToolError
-from ossicle.progress import LOGGER
+from ossicle.progress import shown_on
 
 COMMANDS = (
     "deploy",
@@ -60,8 +58,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     application.callback()(_ossicle)
     # Loading only the command that was asked for keeps start-up short.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        if find_spec(f"ossicle.cli.{name}"):
-            application.command(name)(getattr(import_module(f"ossicle.cli.{name}"), name))
+        application.command(name)(getattr(import_module(f"ossicle.cli.{name}"), name))
     return application
 
 
@@ -72,11 +69,9 @@ def _fail(cause: str, exit_code: int) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    LOGGER.handlers = [logging.StreamHandler(sys.stderr)]
-    LOGGER.setLevel(logging.INFO)
-    LOGGER.propagate = False
     try:
-        _application(arguments)(args=list(arguments), prog_name="ossicle")
+        with shown_on(sys.stderr):
+            _application(arguments)(args=list(arguments), prog_name="ossicle")
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

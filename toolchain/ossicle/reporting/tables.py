@@ -1,7 +1,9 @@
 """A report's tables as plain cells, for the terminal, Markdown and HTML alike."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -28,16 +30,14 @@ class Table:
 def timing_basis(report: Report) -> str:
     clock = f"at {report.clock_hz / 1e6:g} MHz"
     if report.cycles_are_estimates:
-        return f"emulator: cycles and times are estimates {clock}, instructions are exact"
+        return f"emulator {clock}: cycles and times are estimates"
     return f"measured on the board {clock}"
 
 
 _TIMING_HEADER = ["mean cycles", "p99", "worst", "mean ms", "instructions"]
 
 
-def _timing_cells(report: Report, timing: Timing | None) -> list[str]:
-    if timing is None:
-        return ["-"] * len(_TIMING_HEADER)
+def _timing_cells(report: Report, timing: Timing) -> list[str]:
     mean, percentile, worst, instructions = (
         "-" if count is None else f"{count:,.0f}"
         for count in (timing.cycles_mean, timing.cycles_p99, timing.cycles_max, timing.instructions_mean)
@@ -53,22 +53,23 @@ def stage_table(report: Report) -> Table:
     return Table(f"Time by stage ({timing_basis(report)})", ["stage", *_TIMING_HEADER], rows)
 
 
-def layer_table(report: Report) -> Table:
+def layer_time_table(report: Report) -> Table:
+    rows = [[layer.name, *_timing_cells(report, layer.timing)] for layer in report.layers if layer.timing]
+    return Table(f"Time by layer ({timing_basis(report)})", ["layer", *_TIMING_HEADER], rows)
+
+
+def layer_memory_table(report: Report) -> Table:
     rows = [
         [
             layer.name,
             layer.operator,
             layer.region,
-            f"{layer.macs:,}",
-            f"{layer.weight_bytes:,}",
-            f"{layer.activation_bytes:,}",
-            *_timing_cells(report, layer.timing),
+            *(f"{count:,}" for count in (layer.weight_bytes, layer.activation_bytes, layer.macs)),
         ]
         for layer in report.layers
     ]
-    header = ["layer", "operator", "weights in", "MACs", "weight B", "output B", *_TIMING_HEADER]
-    title = f"By layer ({timing_basis(report)})" if report.measured_on else "By layer"
-    return Table(title, header, rows, text_columns=3)
+    header = ["layer", "operator", "read from", "weights", "output", "MACs"]
+    return Table("Memory by layer, in bytes", header, rows, text_columns=3)
 
 
 def limit_table(limits: Iterable[Limit], title: str = "Budgets") -> Table:
@@ -104,6 +105,11 @@ def width_table(report: Report) -> Table:
     return Table("Widths before and after pruning", ["layers", "dense", "pruned"], rows)
 
 
+def artifact_rows(artifacts: Mapping[str, str | None]) -> list[list[str]]:
+    here = f"{Path.cwd()}{os.sep}"
+    return [[kind, path.removeprefix(here)] for kind, path in artifacts.items() if path]
+
+
 def summary_table(report: Report) -> Table:
     pruning = "" if report.prune is None else f", pruned by {report.prune:.0%}" if report.prune else ", dense"
     rows = [
@@ -116,7 +122,7 @@ def summary_table(report: Report) -> Table:
         verdict = "yes, equal to" if report.bit_exact else "NO, differs from"
         rows.append(["bit-exact", f"{verdict} the integer interpreter ({report.hops} runs of the network)"])
     rows += [["note", note] for note in report.notes]
-    rows += [[name, path] for name, path in report.artifacts.items() if path]
+    rows += artifact_rows(report.artifacts)
     return Table(f"{report.model}{pruning}, {report.backend} back end, {report.board}", [], rows, 2)
 
 
@@ -127,14 +133,14 @@ def print_tables(tables: Iterable[Table]) -> None:
     for table in tables:
         if not table.rows:
             continue
-        shown = TerminalTable(box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False, padding=0)
+        shown = TerminalTable(
+            box=box.SIMPLE_HEAD, show_header=bool(table.header), show_edge=False, padding=(0, 0, 0, 1)
+        )
         for column, heading in enumerate(table.header or [""] * len(table.rows[0])):
+            figures = column >= table.text_columns
             shown.add_column(
-                Text(f"{heading}"),
-                justify="left" if column < table.text_columns else "right",
-                overflow="fold",
+                Text(heading), justify="right" if figures else "left", no_wrap=figures, overflow="fold"
             )
-        shown.padding = (0, 0, 0, 1)
         for row in table.rows:
             shown.add_row(*map(Text, row), style="bold red" if row[-1] == FAIL else None)
         console.print(Text(table.title, style="bold"))
@@ -147,6 +153,6 @@ def budget_tables(limits: list[Limit], symbols: list[Symbol]) -> list[Table]:
 
 
 def print_report(report: Report, *, layers: bool = False) -> None:
-    detail = layer_table(report) if layers else width_table(report)
+    detail = [layer_memory_table(report), layer_time_table(report)] if layers else [width_table(report)]
     budgets = budget_tables(report.limits, report.largest_symbols)
-    print_tables([detail, stage_table(report), *budgets, summary_table(report)])
+    print_tables([*detail, stage_table(report), *budgets, summary_table(report)])
