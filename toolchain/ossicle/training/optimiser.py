@@ -1,4 +1,4 @@
-"""Muon for weight matrices and AdamW for the rest, on one warm-up and decay schedule."""
+"""Muon for weight matrices and Adam for the rest, on one warm-up and decay schedule."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from ossicle.networks.layers import Layer
 
 WARM_UP_SHARE = 0.03
 GRADIENT_LIMIT = 1.0
+MOMENTUM = 0.95
 # Orthogonalising a thinner matrix than this only adds noise.
 THINNEST_FOR_MUON = 8
 
@@ -33,41 +34,58 @@ def rounded_to_int8(matrices: list[Tensor]) -> Iterator[None]:
             matrix.data.copy_(value)
 
 
+def _orthogonalised(update: Tensor) -> Tensor:
+    """Muon's five Newton-Schulz steps. torch.optim.Muon takes them in bfloat16, which most CPUs emulate."""
+    tall = update.shape[0] > update.shape[1]
+    x: Tensor = (update.T if tall else update) / (update.square().sum().sqrt() + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.T if tall else x
+
+
 class Optimiser:
     def __init__(self, network: nn.Module, learning_rate: float, weight_decay: float, steps: int) -> None:
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
         self.steps = steps
-        self.parameters = {name: each for name, each in network.named_parameters() if each.requires_grad}
-        wide = [matrix for matrix in trained_matrices(network) if min(matrix.shape) >= THINNEST_FOR_MUON]
-        rest = [each for each in self.parameters.values() if not any(each is matrix for matrix in wide)]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(wide, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0),
-        ]
+        self.parameters = [each for each in network.parameters() if each.requires_grad]
+        self.wide = [matrix for matrix in trained_matrices(network) if min(matrix.shape) >= THINNEST_FOR_MUON]
+        self.momenta = [torch.zeros_like(matrix) for matrix in self.wide]
+        rest = [each for each in self.parameters if not any(each is matrix for matrix in self.wide)]
+        self.adam = torch.optim.Adam(rest, betas=(0.9, 0.98))
 
+    @torch.no_grad()
     def step(self, index: int) -> None:
         progress = (index + 0.5) / self.steps
-        share = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
-        gradients = [each.grad for each in self.parameters.values() if each.grad is not None]
-        nn.utils.clip_grad_norm_(self.parameters.values(), GRADIENT_LIMIT)
-        for gradient in gradients:
-            gradient.nan_to_num_(0, 0, 0)
-        for part in self.parts:
-            part.param_groups[0]["lr"] = share * self.learning_rate
-            part.step()
+        rate = self.learning_rate * min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
+        nn.utils.clip_grad_norm_(self.parameters, GRADIENT_LIMIT)
+        for parameter in self.parameters:
+            if parameter.grad is not None:
+                parameter.grad.nan_to_num_(0, 0, 0)
+        for matrix, momentum in zip(self.wide, self.momenta, strict=True):
+            assert matrix.grad is not None
+            update = _orthogonalised(matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM))
+            # This size makes a step about as large as one of Adam's.
+            matrix.mul_(1 - rate * self.weight_decay).sub_(
+                update, alpha=rate * 0.2 * max(matrix.shape) ** 0.5
+            )
+        self.adam.param_groups[0]["lr"] = rate
+        self.adam.step()
 
     def state(self) -> dict[str, Tensor]:
-        return {
-            f"{number}/{index}/{name}": value
-            for number, part in enumerate(self.parts)
-            for index, values in part.state_dict()["state"].items()
+        return {f"{index}/momentum": momentum for index, momentum in enumerate(self.momenta)} | {
+            f"{index}/{name}": value
+            for index, values in self.adam.state_dict()["state"].items()
             for name, value in values.items()
         }
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        states = [part.state_dict() for part in self.parts]
+        adam = self.adam.state_dict()
         for key, value in tensors.items():
-            number, index, name = key.split("/")
-            states[int(number)]["state"].setdefault(int(index), {})[name] = value
-        for part, state in zip(self.parts, states, strict=True):
-            part.load_state_dict(state)
+            index, name = key.split("/")
+            if name == "momentum":
+                self.momenta[int(index)].copy_(value)
+            else:
+                adam["state"].setdefault(int(index), {})[name] = value
+        self.adam.load_state_dict(adam)

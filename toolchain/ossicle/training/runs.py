@@ -87,6 +87,8 @@ def _opened(
             raise InputError(f"{out} holds another run, whose {name} differs; choose another --out")
     fabric = machines.launch()
     with ExitStack() as stack:
+        torch.set_flush_denormal(True)  # Decaying states and gradients would slow a CPU severalfold.
+        stack.callback(torch.set_flush_denormal, False)
         if fabric.is_global_zero:
             stack.enter_context(folder.locked())
             folder.record({})
