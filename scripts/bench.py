@@ -128,7 +128,7 @@ def groups_of_jobs(public: list[Path], scratch: Path) -> dict[str, dict[str, Cal
             for variant, prune in variants.items()
         },
         "Public int8 models": {path.stem: imported(path) for path in public},
-        "Shapes that nothing was tuned for": {
+        "Other shapes": {
             **{f"{name} pruned by {prune:.0%}": shipped(name, prune) for name, prune in OTHER_RATIOS},
             **{str(build.__doc__): made_up(build) for build in MODELS},
         },

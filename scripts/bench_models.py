@@ -1,4 +1,4 @@
-"""int8 models with random weights, in shapes that no kernel was tuned for. Time does not depend on weights."""
+"""int8 models with random weights, in shapes unlike those of the shipped and public models."""
 
 from tflite_builder import RELU, RELU6, SAME, VALID
 

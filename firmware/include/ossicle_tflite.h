@@ -68,8 +68,9 @@ OSSICLE_INLINE int32_t ossicle_max8(int32_t a, int32_t b) {
 OSSICLE_INLINE void ossicle_move(void *target, const void *source, int bytes) {
     char *to = target;
     const char *from = source;
+    const int words = bytes / 4;
 #pragma GCC unroll 8
-    for (int word = 0; word < bytes / 4; word++, to += 4, from += 4) {
+    for (int word = 0; word < words; word++, to += 4, from += 4) {
         ossicle_store32(to, ossicle_load32(from));
         __asm__("" : "+r"(to)); /* Or the compiler turns the loop back into a call. */
     }

@@ -134,3 +134,27 @@ def test_public_models_match_tflite_micro(name, calls, shared):
     graph = import_tflite(path)
     inputs = random_inputs(graph, calls)
     assert_matches_tflite_micro(path, Interpreter(graph).run(inputs), inputs)
+
+
+def test_space_to_batch_pads_with_real_zeros(tmp_path):
+    """TFLite Micro does not pad with the zero point, so it is no reference here."""
+    model = Builder()
+    source = model.declare_input(model.tensor([1, 2, 1], 0.1, 42))
+    operands = [source, model.integers([2]), model.integers([[2, 0]])]
+    path = model.save(
+        tmp_path / "pad.tflite", model.node("SPACE_TO_BATCH_ND", operands, model.like(source, [2, 2, 1]))
+    )
+    assert Interpreter(import_tflite(path)).run([np.int8([[5, 6]])])[0].ravel().tolist() == [42, 5, 42, 6]
+
+
+def test_int8_svdf_state_saturates(tmp_path):
+    """TFLite Micro adds the zero point after saturating, so there the loudest features change sign."""
+    model = Builder()
+    source = model.declare_input(model.tensor([1, 1], 0.05))
+    output = model.svdf(source, 1, 1, 1, "int8")
+    model.graph.tensors[source].quantization.scale *= 20
+    compiled = compile_network(import_tflite(model.save(tmp_path / "loud.tflite", output)), None)
+    outputs = HostNetwork(compiled).run([EVERY_INT8[:, None]])[0].ravel().astype(int)
+    assert np.unique(outputs).size > 10
+    assert np.unique(np.sign(np.diff(outputs))).size == 2
+    assert np.ptp(outputs[:20]) == np.ptp(outputs[-20:]) == 0

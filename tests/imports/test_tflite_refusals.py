@@ -30,7 +30,7 @@ def test_every_unsupported_node_is_listed_with_its_reason(tmp_path):
     joined = model.node(
         "CONCATENATION", [image, other], model.like(image, [1, 4, 4, 4]), options("Concatenation", axis=3)
     )
-    pair = model.conv(model.input([2, 4, 4, 2]), 2, (1, 1))
+    pair = model.conv(model.input([2, 4, 4, 2]), 2, (3, 3))
     heading, *lines = refusal(model.save(tmp_path / "odd.tflite", joined, pair)).splitlines()
     assert heading.endswith("odd.tflite: 4 nodes are not supported:")
     assert [line.split(" (")[0].strip() for line in lines] == ["node 1", "node 2", "node 4", "node 5"]

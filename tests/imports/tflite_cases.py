@@ -37,6 +37,33 @@ def transposed_convolutions(model):
     return outputs
 
 
+def grouped_convolution(model):
+    source = model.input([1, 4, 5, 6])
+    table = options("Conv2D", padding=SAME, strideH=1, strideW=1)
+    return [
+        model.node(
+            "CONV_2D", model.weighted(source, [4, 3, 3, 3], 0, 27), model.activation([1, 4, 5, 4]), table
+        )
+    ]
+
+
+def dilation_through_the_batch(model):
+    """As Keras writes a dilated Conv1D, and the same moves on an image."""
+
+    def moved(operator, source, block, margins, shape):
+        return model.node(
+            operator, [source, model.integers(block), model.integers(margins)], model.like(source, shape)
+        )
+
+    phases = moved("SPACE_TO_BATCH_ND", model.input([1, 18, 4]), [3], [[0, 0]], [3, 6, 4])
+    rows = model.conv(model.reshape(phases, [3, 1, 6, 4]), 5, (1, 3), padding=VALID)
+    tiles = moved("SPACE_TO_BATCH_ND", model.input([1, 6, 6, 3]), [2, 3], [[0, 0], [0, 0]], [6, 3, 2, 3])
+    return [
+        moved("BATCH_TO_SPACE_ND", model.reshape(rows, [3, 4, 5]), [3], [[0, 2]], [1, 10, 5]),
+        moved("BATCH_TO_SPACE_ND", tiles, [3, 2], [[1, 2], [0, 1]], [1, 6, 3, 3]),
+    ]
+
+
 def broadcasts(model):
     image, other = model.input([1, 3, 5, 6]), model.input([1, 3, 5, 6], 0.02)
     operands = [other, model.input([1, 1, 1, 6]), model.input([1, 3, 1, 1]), model.constant([5, 1], 0.01, 9)]
@@ -181,9 +208,17 @@ def conversions(model):
     ]
 
 
+def float_detour(model):
+    """As the converter sometimes leaves round a split."""
+    real = model.node("DEQUANTIZE", [model.input([4, 64])], model.tensor([4, 64], dtype="float32"))
+    halves = [model.tensor([4, 32], dtype="float32") for _ in range(2)]
+    model.node("SPLIT", [model.integers(1), real], halves, options("Split", numSplits=2))
+    return [model.node("QUANTIZE", [half], model.activation([4, 32])) for half in halves]
+
+
 def lstms(model):
     one_step = model.lstm(model.input([1, 1, 9]), 12)
-    sequence = model.lstm(model.input([1, 6, 7]), 5, cell_power=-14, clip=0.0)
+    sequence = model.lstm(model.input([1, 6, 7]), 5, cell_power=-16, clip=0.0)
     by_time = model.lstm(model.input([3, 1, 4]), 8, cell_power=-12, clip=0.5, time_major=True)
     return [model.logistic(model.dense(one_step, 6)), sequence, by_time]
 
@@ -227,6 +262,8 @@ CASES = [
     depthwise_convolutions,
     dense_layers,
     transposed_convolutions,
+    grouped_convolution,
+    dilation_through_the_batch,
     broadcasts,
     extrema_and_prelu,
     pools,
@@ -238,6 +275,7 @@ CASES = [
     paddings,
     flatten_by_shape,
     conversions,
+    float_detour,
     lstms,
     svdfs,
     streaming_convolution,

@@ -141,6 +141,8 @@ class Assembly:
 
     def pad(self, source: Tensor, widths: Array, value: float) -> Tensor:
         pairs = [(int(before), int(after)) for before, after in widths.reshape(-1, 2)]
+        if np.min(pairs) < 0:
+            raise ValueError("padding must not be negative")
         shape = [size + sum(pair) for size, pair in zip(source.shape, pairs, strict=True)]
         return self.add(Pad, [source], shape, source.quantisation, widths=pairs, value=value)
 
@@ -185,13 +187,14 @@ class Assembly:
         padding: Padding,
         **fields: Any,
     ) -> Tensor:
-        """On [1, height, width, channels]. Weights that span one of several channels are depthwise."""
-        depthwise = weight.shape[3] == 1 < source.channels
-        fits = len(weight) % source.channels == 0 if depthwise else weight.shape[3] == source.channels
-        if not fits or bias.shape != (len(weight),):
-            raise ValueError(
-                f"weights {list(weight.shape)} do not fit the input {list(source.shape)} and the bias"
-            )
+        """On [1, height, width, channels]. Weights that span fewer channels than that are in groups."""
+        groups, rest = divmod(source.channels, weight.shape[3])
+        if rest or len(weight) % groups or bias.shape != (len(weight),):
+            raise ValueError(f"weights {list(weight.shape)} do not fit the input {list(source.shape)}")
+        depthwise = weight.shape[3] == 1 < groups
+        if groups > 1 and not depthwise:
+            in_group = np.repeat(np.eye(groups, dtype=weight.dtype), len(weight) // groups, axis=0)
+            weight = (weight[..., None, :] * in_group[:, None, None, :, None]).reshape(*weight.shape[:3], -1)
         counts = window_counts(source.shape[1:], reach_of(weight.shape[1:3], dilation), stride, padding)
         fields.update(weight=weight, bias=bias, stride=stride, dilation=dilation, padding=padding)
         return self.add(Conv, [source], [1, *counts, len(weight)], to, depthwise=depthwise, **fields)

@@ -5,12 +5,14 @@ import numpy as np
 from ossicle.compiler.arithmetic import Rounding
 from ossicle.compiler.backends import Backend, Memories
 from ossicle.compiler.backends.cmsis_nn.convolutions import INCLUDES, ROUNDINGS, convolution_kernel
+from ossicle.compiler.backends.cmsis_nn.projections import cmsis_product
 from ossicle.compiler.backends.tuned.placement import place
 from ossicle.compiler.graph import Graph, Operator
 from ossicle.compiler.kernel import Buffer, Kernel, render
 from ossicle.compiler.operators.broadcast import Broadcast
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.operators.pool import Pool
+from ossicle.compiler.operators.projection import Projecting
 from ossicle.compiler.operators.softmax import Softmax
 from ossicle.compiler.operators.tflite_lstm import TfliteLstm
 
@@ -34,6 +36,8 @@ def _kernel(node: Operator) -> Kernel:
             return convolution_kernel(node) or node.portable_kernel()
         case TfliteLstm():
             return node.kernel_around(_kernel(node.product))
+        case Projecting():
+            return node.kernel(cmsis_product)
         case Broadcast() if _is_library_elementwise(node):
             return Kernel(
                 render("cmsis_nn/elementwise.c.j2", node=node), includes=INCLUDES, in_place=node.in_place

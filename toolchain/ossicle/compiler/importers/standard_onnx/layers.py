@@ -58,10 +58,7 @@ def _bias(node: Node, channels: int) -> Array:
 @RULES.converts("Conv", limits.one_image, limits.constant_operands)
 def convolution(graph: Translation, node: Node) -> Value:
     """Any stride, dilation and padding. Groups other than depthwise cost as much as one group."""
-    source, weight, groups = graph.image(node.input()), _filters(node), node.argument("group", 1)
-    if groups > 1 and weight.shape[3] > 1:
-        in_group = np.repeat(np.eye(groups, dtype=np.float32), len(weight) // groups, axis=0)
-        weight = (weight[..., None, :] * in_group[:, None, None, :, None]).reshape(*weight.shape[:3], -1)
+    source, weight = graph.image(node.input()), _filters(node)
     dilation = _pair(node, "dilations", 1)
     padding = _padding(node, source.shape[1:], reach_of(weight.shape[1:3], dilation))
     fields: dict[str, Any] = {"stride": _pair(node, "strides", 1), "dilation": dilation, "padding": padding}

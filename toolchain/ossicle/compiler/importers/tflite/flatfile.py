@@ -42,6 +42,8 @@ class FileTensor:
     is_sparse: bool
     data: NDArray[Any] | None
     """Stored in the file, or worked out from other constants as the nodes are converted."""
+    was_float: bool = False
+    """The file has it dequantised, and the other fields describe the integers that it came from."""
 
     @property
     def scale(self) -> float:

@@ -86,9 +86,9 @@ def one_image(node: FileNode) -> bool:
     return len(node.output.shape) == 4 and node.output.shape[0] == 1
 
 
-def ungrouped(node: FileNode) -> bool:
-    """Filters must span all input channels."""
-    return node.input(1).shape[-1] == node.input().shape[-1]
+def one_image_or_rows(node: FileNode) -> bool:
+    """The batch must be one image, unless the kernel is one row with a stride of one between rows."""
+    return one_image(node) or node.input(1).shape[1] == node.option("StrideH") == 1
 
 
 def int8_transposed(node: FileNode) -> bool:
@@ -112,7 +112,7 @@ def softmax_size(node: FileNode) -> bool:
 
 
 def integer_conversion(node: FileNode) -> bool:
-    """Float tensors may only be inputs or outputs of the model."""
+    """No operator may compute in float."""
     quantised = ("int8", "uint8", "int16")
     return (
         node.input().type in quantised and node.output.type in (*quantised, "int32") and node.output.scale > 0
@@ -122,11 +122,6 @@ def integer_conversion(node: FileNode) -> bool:
 def no_ellipsis(node: FileNode) -> bool:
     """The ellipsis and new-axis masks must be unused."""
     return not node.option("EllipsisMask") and not node.option("NewAxisMask")
-
-
-def padding_adds(node: FileNode) -> bool:
-    """Widths must not be negative."""
-    return bool(node.input(1).values.min() >= 0)
 
 
 def whole_factors(node: FileNode) -> bool:
@@ -145,13 +140,13 @@ def plain_lstm(node: FileNode) -> bool:
 
 
 def lstm_types(node: FileNode) -> bool:
-    """Weights must be int8 with one scale each, and the cell int16 with a scale from 2^-15 to 1."""
+    """Weights must be int8 with one scale each, and the cell int16 with a scale from 2^-28 to 1."""
     weights, cell = [node.input(position) for position in range(1, 9)], node.input(19)
     return (
         all(weight.type == "int8" and weight.scales.size == 1 and not weight.zero_point for weight in weights)
         and all(node.input(position).type == "int32" for position in range(12, 16))
         and (node.input(18).type, cell.type) == ("int8", "int16")
-        and 2**-15 <= cell.scale <= 1
+        and 2**-28 <= cell.scale <= 1
     )
 
 

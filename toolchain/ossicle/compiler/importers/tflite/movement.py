@@ -77,7 +77,7 @@ def concatenate(graph: Translation, node: FileNode) -> Tensor:
     return graph.concatenate(sources, axis)
 
 
-@RULES.converts("PAD PADV2", *_MOVES, limits.padding_adds)
+@RULES.converts("PAD PADV2", *_MOVES)
 def pad(graph: Translation, node: FileNode) -> Tensor:
     """Zeros round an image become the padding of the convolution that reads it."""
     source, filler = graph.operand(node), node.optional(2)
@@ -98,3 +98,23 @@ def exchange_depth(graph: Translation, node: FileNode) -> Tensor:
     else:
         split = (-1, block, node.output.shape[2], block * node.input().shape[3])
     return graph.view(graph.operand(node), lambda whole: whole.reshape(split).swapaxes(1, 2))
+
+
+@RULES.converts("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", *_MOVES)
+def exchange_batch(graph: Translation, node: FileNode) -> Tensor:
+    """Keras writes these round a dilated Conv1D."""
+    source, margins = graph.operand(node), node.input(2).values.reshape(-1, 2)
+    rows, columns = (*_integers(node, 1), 1)[:2]
+    margins = np.pad(margins, ((1, 3 - len(margins)), (0, 0)))
+    source = graph.reshape(source, (*source.shape[:-1], 1)[:3] + source.shape[-1:])
+    if node.operator == "SPACE_TO_BATCH_ND":
+        source = graph.pad(source, margins, 0.0) if margins.any() else source
+        batch, height, width, depth = source.shape
+        split = (batch, height // rows, rows, width // columns, columns, depth)
+        return graph.view(source, lambda whole: whole.reshape(split).transpose(2, 4, 0, 1, 3, 5))
+    _, height, width, depth = source.shape
+    split = (rows, columns, -1, height, width, depth)
+    woven = graph.view(source, lambda whole: whole.reshape(split).transpose(2, 3, 0, 4, 1, 5))
+    shape = (woven.shape[0], height * rows, width * columns, depth)
+    inside = tuple(slice(start, size - end) for size, (start, end) in zip(shape, margins, strict=True))
+    return graph.view(woven, lambda whole: whole.reshape(shape)[inside])

@@ -87,10 +87,23 @@ def hard_swish(graph: Translation, node: FileNode) -> Tensor:
     return _lookup(graph, node, fixed.shift_away(truncated, max(-shift, 0)) + node.output.zero_point)
 
 
-@RULES.converts("QUANTIZE DEQUANTIZE", limits.integer_conversion)
+@RULES.converts("DEQUANTIZE", limits.integer_conversion)
+def dequantise(graph: Translation, node: FileNode) -> Tensor:
+    """Costs nothing: a float output is given as the integers that it came from."""
+    return graph.operand(node)
+
+
+@RULES.converts("QUANTIZE", limits.integer_conversion)
 def quantise(graph: Translation, node: FileNode) -> Tensor:
-    """Between int8, uint8 and int16, or to int32. At a float input or output it is left to the caller."""
-    source, ratio = graph.operand(node), fixed.scaling(node.input().scale / node.output.scale)
-    if source.format.bits == 8:
-        return _lookup(graph, node, ratio.apply(_steps(node)) + node.output.zero_point)
-    return graph.add(Rescale, [source], source.shape, format_of(node.output))
+    """Between int8, uint8 and int16, or to int32. A float input is taken already quantised."""
+    source = graph.operand(node)
+    if source.quantisation == format_of(node.output):
+        return source
+    if source.format.bits > 8:
+        return graph.add(Rescale, [source], source.shape, format_of(node.output))
+    if node.input().was_float:
+        real = (_steps(node) * node.input().scale).astype(np.float32) / np.float32(node.output.scale)
+        steps = np.trunc(real + np.copysign(0.5, real, dtype=np.float64)).astype(np.int64)
+    else:
+        steps = fixed.scaling(node.input().scale / node.output.scale).apply(_steps(node))
+    return _lookup(graph, node, steps + node.output.zero_point)

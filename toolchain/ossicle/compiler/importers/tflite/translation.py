@@ -62,6 +62,11 @@ class Translation(Assembly):
 
     def bind(self, declared: FileTensor, result: Tensor) -> None:
         """The file's own shape and quantisation hold, as they do in TFLite Micro."""
+        if result.size != declared.size:
+            raise ValueError(
+                f"it gives {list(result.shape)} where the file says {list(declared.shape)}; "
+                "convert the model with every size fixed, the batch too"
+            )
         result = self.reshape(result, declared.shape)
         if result.constant is not None:
             declared.data = result.constant

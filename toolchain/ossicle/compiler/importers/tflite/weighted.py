@@ -47,7 +47,8 @@ def _filter_fields(node: FileNode, source: FileTensor, channels: int) -> dict[st
 
 
 def _convolve(graph: Translation, node: FileNode, weight: Array) -> Tensor:
-    source = graph.reshape(graph.operand(node), (1, *node.input().shape[-3:]))
+    source = graph.operand(node)
+    source = graph.reshape(source, (1, *source.image_shape))
     fields = _filter_fields(node, node.input(), len(weight))
     dilation = (node.options.get("DilationHFactor", 1), node.options.get("DilationWFactor", 1))
     padding = same_padding(source.shape[1:], reach_of(weight.shape[1:3], dilation), fields["stride"])
@@ -55,13 +56,13 @@ def _convolve(graph: Translation, node: FileNode, weight: Array) -> Tensor:
     return graph.convolve(source, weight, _bias(node, 2, len(weight)), format_of(node.output), **fields)
 
 
-@RULES.converts("CONV_2D", *_WEIGHTED, limits.one_image, limits.ungrouped)
+@RULES.converts("CONV_2D", *_WEIGHTED, limits.one_image_or_rows)
 def convolution(graph: Translation, node: FileNode) -> Tensor:
-    """Any stride and dilation."""
+    """Any stride and dilation. Groups cost as much as one group."""
     return _convolve(graph, node, node.input(1).values)
 
 
-@RULES.converts("DEPTHWISE_CONV_2D", *_WEIGHTED, limits.one_image)
+@RULES.converts("DEPTHWISE_CONV_2D", *_WEIGHTED, limits.one_image_or_rows)
 def depthwise_convolution(graph: Translation, node: FileNode) -> Tensor:
     """Any multiplier, stride and dilation."""
     return _convolve(graph, node, np.ascontiguousarray(node.input(1).values.transpose(3, 1, 2, 0)))
