@@ -54,8 +54,7 @@ class Finish:
 
     def apply(self, values: Array) -> Array:
         if self.uses_table:
-            argument = curves.to_argument(values, self.bits)
-            curve = curves.tanh(argument) if self.function == "tanh" else curves.sigmoid(argument)
+            curve = (curves.tanh if self.function == "tanh" else curves.sigmoid)(values, self.bits)
             values = curves.high_word(values, curve) if self.function == "silu" else curve
         low = 0 if self.function == "relu" else self.output.low
         return np.asarray(np.clip(curves.high_word(values, self.multiplier), low, self.output.high))

@@ -44,21 +44,17 @@ def scale_half(multiplier: Array | int, values: Array) -> Array:
     return np.asarray(np.asarray(multiplier, np.int64) * values >> 16)
 
 
-def to_argument(values: Array, fraction_bits: int) -> Array:
-    """Values with `fraction_bits` as a curve's argument, which saturates at 16."""
-    if fraction_bits >= ARGUMENT_BITS:
-        return saturate(values >> (fraction_bits - ARGUMENT_BITS), ARGUMENT_BITS + 5)
-    return np.asarray(saturate(values, fraction_bits + 5) << (ARGUMENT_BITS - fraction_bits))
-
-
-def sigmoid(argument: Array) -> Array:
+def sigmoid(values: Array, fraction_bits: int) -> Array:
+    """Q30, interpolated. The argument saturates at 16."""
+    used_bits = min(fraction_bits, ARGUMENT_BITS)
+    argument = saturate(values >> (fraction_bits - used_bits), used_bits + 5) << (ARGUMENT_BITS - used_bits)
     index = (argument >> 12) + 256
     start = SIGMOID_TABLE[index].astype(np.int64)
     return np.asarray(start + scale_half((SIGMOID_TABLE[index + 1] - start) * 16, argument & 0xFFF))
 
 
-def tanh(argument: Array) -> Array:
-    return np.asarray(2 * sigmoid(saturate(2 * argument, ARGUMENT_BITS + 5)) - 2**CURVE_BITS)
+def tanh(values: Array, fraction_bits: int) -> Array:
+    return np.asarray(2 * sigmoid(values, fraction_bits - 1) - 2**CURVE_BITS)
 
 
 def gate(values: Array, fraction_bits: int) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from ossicle.compiler.graph import Observer, Operator, State
 from ossicle.compiler.kernel import Kernel, render
 from ossicle.compiler.operators.curves import scale_half
+from ossicle.compiler.operators.inner_loop import InnerLoop
 from ossicle.compiler.tensor import Array, Quantisation
 
 # Short of a word by enough for the rounding terms.
@@ -24,6 +25,7 @@ class Elementwise(Operator):
 
     relu: bool = False
 
+    operand_names: ClassVar[tuple[str, ...]] = ("first", "second")
     only_int16: ClassVar[bool] = True
     honours_spare_bits: ClassVar[bool] = True
 
@@ -36,6 +38,12 @@ class Elementwise(Operator):
     def factors(self) -> list[int]:
         step = self.output.format.scale / 2**self.guard_bits
         return [round(factor / step) for factor in self._real_factors()]
+
+    @property
+    def is_plain_sum(self) -> bool:
+        """All scales are one, so the general arithmetic comes to a saturating sum of the integers."""
+        same = all(scale == self.output.format.scale for scale in self._scales)
+        return self.kind == "Add" and same and not self.relu and not self.output.format.spare_bits
 
     def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
         values = self._combine_float(*self._by_position(inputs)).reshape(-1, *self.output.shape)
@@ -50,10 +58,32 @@ class Elementwise(Operator):
         limits = 0 if self.relu else self.output.format.low, self.output.format.high
         return np.asarray(np.clip(values, *limits)).reshape(-1, *self.output.shape)
 
+    @property
+    def inner_loop(self) -> InnerLoop | None:
+        """It takes the elements in pairs, where no operand is shared."""
+        pairs = self.output.size // 2
+        if any(self._shared) or not pairs:
+            return None
+        parameters = (
+            *(f"const int16_t *input{index}" for index in range(len(self.inputs))),
+            "int16_t *output",
+            *(f"int32_t factor{index}" for index in range(len(self.factors))),
+        )
+        limit = f"{'relu' if self.relu else 'signed'}{16 - self.output.format.spare_bits}"
+        way = "plain" if self.is_plain_sum else f"q{self.guard_bits}_{limit}"
+        name = f"{self.kind.lower()}_{pairs}_pairs_{way}"
+        return InnerLoop(name, parameters, render("fused/elementwise_pairs.c.j2", node=self))
+
     def portable_kernel(self) -> Kernel:
-        shared = [tensor.size != self.output.size for tensor in self.inputs]
-        body = render("fused/elementwise.c.j2", node=self, shared=shared)
-        return Kernel(body, in_place=tuple(index for index, is_shared in enumerate(shared) if not is_shared))
+        return Kernel(
+            render("fused/elementwise.c.j2", node=self, shared=self._shared),
+            functions=[self.inner_loop.function()] if self.inner_loop else [],
+            in_place=tuple(index for index, is_shared in enumerate(self._shared) if not is_shared),
+        )
+
+    @property
+    def _shared(self) -> list[bool]:
+        return [tensor.size != self.output.size for tensor in self.inputs]
 
     def _by_position(self, inputs: list[Array]) -> list[Array]:
         return [values.reshape(len(values), -1, self.output.channels) for values in inputs]
@@ -105,6 +135,8 @@ class Mul(Elementwise):
 @dataclass(eq=False, kw_only=True)
 class Film(Elementwise):
     """x * (1 + scale) + shift."""
+
+    operand_names: ClassVar[tuple[str, ...]] = ("signal", "scale", "shift")
 
     @property
     def _largest_factor(self) -> float:

@@ -12,6 +12,7 @@ from ossicle.compiler.arithmetic import rounding_shift, saturate, spare_bits_for
 from ossicle.compiler.graph import Observer, State
 from ossicle.compiler.kernel import Buffer, Constant, Kernel, aligned, render
 from ossicle.compiler.operators import curves
+from ossicle.compiler.operators.inner_loop import InnerLoop
 from ossicle.compiler.operators.projection import (
     VECTOR_SLACK,
     Batch,
@@ -26,11 +27,13 @@ from ossicle.errors import InputError
 HIDDEN_SCALE = 2.0**-15
 CELL_BITS = 18
 """Fraction bits of an LSTM's cell, which saturates at 4096."""
+INFLOW_SPARE_BITS = 2 * curves.CURVE_BITS - 32 - CELL_BITS
 COARSEST_GATE_BITS = 8
 GATE_REACH = 64.0
 """No gate can tell a product beyond this from a larger one."""
-TILE_POSITIONS = 8
-"""Enough vectors for a matrix product to run at full speed, and few enough to keep its results small."""
+TILE_BYTES = 14 * 1024
+"""Scratch for the products of positions that are taken together, to share each product's set-up."""
+TILE_MULTIPLE = 4
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Recurrent(Projecting):
     """Along time, it steps on the last of this many hops and holds its output in between."""
 
     has_cell: ClassVar[bool]
+    own_parameters: ClassVar[tuple[str, ...]]
 
     @property
     def units(self) -> int:
@@ -101,10 +105,18 @@ class Recurrent(Projecting):
             )
         return GateSums(from_input.scaled(2.0**bits), from_hidden.scaled(2.0**bits), bits)
 
+    @property
+    def inner_loop(self) -> InnerLoop:
+        """It steps the units of one position."""
+        vectors = ("const int32_t *fresh", "const int32_t *recalled", "int16_t *hidden", "int16_t *result")
+        kind, bits = self.kind.lower(), self.sums.bits
+        body = render(f"fused/{kind}.c.j2", units=self.units, bits=bits)
+        return InnerLoop(f"{kind}_units_{self.units}_q{bits}", (*vectors, *self.own_parameters), body)
+
     def kernel(self, plan: ProductPlanner) -> Kernel:
         positions, channels = self.output.positions, self.inputs[0].channels
-        tiles = -(-positions // TILE_POSITIONS)
-        tile = positions if tiles == 1 else aligned(-(-positions // tiles), 2)
+        rows, tile = len(self.weight_ih), self._tile_positions
+        tiles = -(-positions // tile)
         together, kept = (tile, tiles * tile) if self.axis == "time" else (1, 1)
         input_stride, hidden_stride = aligned(channels, 2), aligned(self.units, 2)
         calls = tiles / self.every
@@ -113,7 +125,6 @@ class Recurrent(Projecting):
             Batch("hidden", self.sums.from_hidden, together, hidden_stride, calls * tile / together)
         )
 
-        rows = len(self.weight_ih)
         scratch = [
             Buffer("from_input", np.int32, tile * rows),
             Buffer("from_hidden", np.int32, together * rows),
@@ -128,7 +139,7 @@ class Recurrent(Projecting):
         if self.every > 1:
             memory.append(Buffer("waited", np.int32, 1))
         body = render(
-            f"fused/{self.kind.lower()}.c.j2",
+            "fused/recurrent.c.j2",
             node=self,
             tile=tile,
             staged=staged,
@@ -137,9 +148,23 @@ class Recurrent(Projecting):
             inward=inward,
             around=around,
         )
-        kernel = Kernel(body, self._tables(), scratch, includes=[curves.CURVES_HEADER])
+        kernel = Kernel(
+            body,
+            self._tables(),
+            scratch,
+            functions=[self.inner_loop.function()],
+            includes=[curves.CURVES_HEADER],
+        )
         (kernel.state if self.axis == "time" else kernel.scratch).extend(memory)
         return with_products(kernel, inward, around)
+
+    @property
+    def _tile_positions(self) -> int:
+        positions = self.output.positions
+        position_bytes = 4 * len(self.weight_ih) * (2 if self.axis == "time" else 1)
+        most = max(TILE_BYTES // position_bytes // TILE_MULTIPLE, 1) * TILE_MULTIPLE
+        tiles = -(-positions // most)
+        return positions if tiles == 1 else aligned(-(-positions // tiles), TILE_MULTIPLE)
 
     def _run(
         self,
@@ -164,9 +189,9 @@ class Recurrent(Projecting):
             history.append(hidden)
         state.update(hidden=hidden, cell=cell, waited=np.array((waited + len(vectors)) % self.every))
         outputs = np.stack(history)[(waited + 1 + np.arange(len(vectors))) // self.every]
-        return (outputs.swapaxes(0, 1) if self.axis == "positions" else outputs).reshape(
-            -1, *self.output.shape
-        )
+        if self.axis == "positions":
+            outputs = outputs.swapaxes(0, 1)
+        return np.asarray(outputs).reshape(-1, *self.output.shape)
 
     def _gate_adjustments(self) -> tuple[Array | float, Array | float]:
         """By row, what the integer gates want added to the input's sum, and the hidden sum multiplied by."""
@@ -198,6 +223,7 @@ class Gru(Recurrent):
     """Rows are the reset gates, the update gates, then the candidates."""
 
     has_cell: ClassVar[bool] = False
+    own_parameters: ClassVar[tuple[str, ...]] = ("const int16_t *gates", "const int32_t *candidates")
 
     def _gate_adjustments(self) -> tuple[Array, Array]:
         # Half a table step makes a gate take its nearest entry. A Q15 gate halves what SMLAWB multiplies.
@@ -234,6 +260,7 @@ class Lstm(Recurrent):
     """Rows are the input gates, the forget gates, the candidates, then the output gates."""
 
     has_cell: ClassVar[bool] = True
+    own_parameters: ClassVar[tuple[str, ...]] = ("int32_t *cell", "const int32_t *sigmoids")
 
     def _tables(self) -> list[Constant]:
         return [self._table("sigmoids", curves.SIGMOID_TABLE, 5)]
@@ -249,11 +276,11 @@ class Lstm(Recurrent):
     def _integer_step(
         self, from_input: Array, from_hidden: Array, hidden: Array, cell: Array
     ) -> tuple[Array, Array]:
-        sums = curves.to_argument(from_input + from_hidden, self.sums.bits)
-        sums = sums.reshape(-1, 4, self.units).swapaxes(0, 1)
-        admit, keep, _, show = curves.sigmoid(sums)
-        # One rounding of the whole sum, so that the inflow dithers the leak.
-        inflow = curves.high_word(admit, curves.tanh(sums[2])) << (CELL_BITS + 2)
-        cell = saturate(rounding_shift(keep * cell + inflow, curves.CURVE_BITS), 31)
-        shown = curves.high_word(show, curves.tanh(curves.to_argument(cell, CELL_BITS)))
+        sums = (from_input + from_hidden).reshape(-1, 4, self.units).swapaxes(0, 1)
+        admit, keep, _, show = curves.sigmoid(sums, self.sums.bits)
+        candidate = curves.tanh(sums[2], self.sums.bits)
+        # The candidate's low bits dither the truncation, so a slow cell still moves on average.
+        inflow = curves.high_word(admit, candidate) + candidate % 2**INFLOW_SPARE_BITS
+        cell = saturate((keep * cell + (inflow << (CELL_BITS + 2))) >> curves.CURVE_BITS, 31)
+        shown = curves.high_word(show, curves.tanh(cell, CELL_BITS))
         return saturate(rounding_shift(shown, 13), 16), cell

@@ -16,6 +16,7 @@ from ossicle.compiler.graph import Observer, Operator, State
 from ossicle.compiler.kernel import Buffer, Constant, Function, Kernel, render
 from ossicle.compiler.operators import curves
 from ossicle.compiler.operators.curves import high_word, scale_half
+from ossicle.compiler.operators.inner_loop import InnerLoop
 from ossicle.compiler.tensor import Array, Quantisation
 from ossicle.errors import InputError
 
@@ -128,15 +129,29 @@ class SelectiveScan(Operator):
         state["memory"] = memory
         recalled = shift_saturating(recalled, constants.read_shifts - read_spare)
         sums = saturate(recalled + scale_half(constants.skips, signal), 32)
-        argument = curves.to_argument(scale_half(constants.gate_multiplier, gate), curves.ARGUMENT_BITS)
-        gated = rounding_shift(sums * scale_half(curves.sigmoid(argument), gate), constants.output_shift)
+        opening = curves.sigmoid(scale_half(constants.gate_multiplier, gate), curves.ARGUMENT_BITS)
+        gated = rounding_shift(sums * scale_half(opening, gate), constants.output_shift)
         limits = self.output.format.low, self.output.format.high
         return np.asarray(np.clip(gated, *limits)).reshape(-1, *self.output.shape)
+
+    @property
+    def inner_loop(self) -> InnerLoop:
+        """It steps every state, and leaves each channel's h . c in place of its drive."""
+        channels, states = self.a.shape
+        parameters = (
+            "int32_t *memories",
+            "const uint16_t *rates",
+            "int32_t *lanes",
+            "const int32_t *couplings",
+            "const int32_t *decays",
+        )
+        body = render("fused/scan_states.c.j2", channels=channels, states=states)
+        return InnerLoop(f"scan_{channels}x{states}", parameters, body)
 
     def portable_kernel(self) -> Kernel:
         constants = self._constants
         arrays = [
-            Constant("rates", constants.rates),
+            Constant("rates", constants.rates, reads=0),
             Constant("write_shifts", constants.write_shifts),
             Constant("read_shifts", constants.read_shifts),
             Constant("skips", constants.skips),
@@ -151,9 +166,12 @@ class SelectiveScan(Operator):
                 "fused/selective_scan.c.j2", node=self, constants=constants, lowest_level=LOWEST_STEP_LEVEL
             ),
             arrays,
-            scratch=[Buffer("couplings", np.int32, 2 * self.a.shape[1])],
+            scratch=[
+                Buffer("couplings", np.int32, 2 * self.a.shape[1]),
+                Buffer("lanes", np.int32, 2 * len(self.a)),
+            ],
             state=[Buffer("memories", np.int32, self.a.size)],
-            functions=[Function("scan_helpers", render("fused/scan_helpers.c"))],
+            functions=[Function("scan_helpers", render("fused/scan_helpers.c")), self.inner_loop.function()],
             includes=[curves.CURVES_HEADER],
         )
 

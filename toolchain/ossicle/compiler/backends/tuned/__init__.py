@@ -2,12 +2,11 @@
 
 from ossicle.compiler.backends import Backend, Memories
 from ossicle.compiler.backends.tuned.convolution import convolution_kernel
+from ossicle.compiler.backends.tuned.fused import fused_kernel
 from ossicle.compiler.backends.tuned.placement import place
-from ossicle.compiler.backends.tuned.projections import tuned_product
 from ossicle.compiler.graph import Graph, Operator
 from ossicle.compiler.kernel import Kernel
 from ossicle.compiler.operators.conv import Conv
-from ossicle.compiler.operators.projection import Projecting
 from ossicle.compiler.operators.tflite_lstm import TfliteLstm
 
 
@@ -26,9 +25,7 @@ def _kernel(node: Operator) -> Kernel:
         return convolution_kernel(node) or node.portable_kernel()
     if isinstance(node, TfliteLstm):
         return node.kernel_around(_kernel(node.product))
-    if isinstance(node, Projecting):
-        return node.kernel(tuned_product)
-    return node.portable_kernel()
+    return fused_kernel(node)
 
 
 BACKEND = TunedBackend()

@@ -1,0 +1,128 @@
+"""Tuned kernels for the fused operators: their portable C, with assembly for its products and inner loops."""
+
+from functools import cache
+
+from ossicle.compiler.backends.tuned.assembly import PREFETCH_DISTANCE, Cursor, Stage, Unit
+from ossicle.compiler.backends.tuned.gates import gru_assembly, lstm_assembly
+from ossicle.compiler.backends.tuned.projections import tuned_product
+from ossicle.compiler.backends.tuned.routines import HEADERS
+from ossicle.compiler.backends.tuned.streams import Steps, Stream
+from ossicle.compiler.graph import Operator
+from ossicle.compiler.kernel import Kernel
+from ossicle.compiler.operators.elementwise import Elementwise
+from ossicle.compiler.operators.inner_loop import InnerLoop
+from ossicle.compiler.operators.projection import Projecting
+from ossicle.compiler.operators.recurrent import Recurrent
+from ossicle.compiler.operators.selective_scan import SelectiveScan
+
+PAIRS_A_ROUND = 12
+PAIR_LAG = 2
+MOST_UNROLLED_STATES = 64
+STATE_LAG = 2
+
+
+def fused_kernel(node: Operator) -> Kernel:
+    kernel = node.kernel(tuned_product) if isinstance(node, Projecting) else node.portable_kernel()
+    if found := _assembly(node):
+        inner, lines = found
+        kernel.functions = [
+            inner.function(lines) if each.name == inner.name else each for each in kernel.functions
+        ]
+        kernel.includes += HEADERS
+    return kernel
+
+
+def _assembly(node: Operator) -> tuple[InnerLoop, list[str]] | None:
+    if isinstance(node, Recurrent):
+        return node.inner_loop, (lstm_assembly if node.has_cell else gru_assembly)(node.units, node.sums.bits)
+    if isinstance(node, SelectiveScan) and node.a.shape[1] <= MOST_UNROLLED_STATES:
+        return node.inner_loop, _scan_assembly(*node.a.shape)
+    if isinstance(node, Elementwise) and node.inner_loop:
+        return node.inner_loop, _pairs_assembly(node)
+    return None
+
+
+def _pairs_assembly(node: Elementwise) -> list[str]:
+    """fused/elementwise_pairs.c.j2."""
+    code = Stream()
+    *inputs, output = cursors = [Cursor(code, code.argument(index)) for index in range(len(node.inputs) + 1)]
+    factors = [code.argument(len(cursors) + index) for index in range(len(node.factors))]
+    half = code.constant(1 << node.guard_bits - 1)
+    limit = "usat" if node.relu else "ssat", 16 - node.output.format.spare_bits - node.relu
+
+    def scaled(opcode: str, words: list[str], pair: str, addends: list[str] | list[None]) -> list[str]:
+        return [code.multiply(opcode + "bt"[side], words[side], pair, addends[side]) for side in (0, 1)]
+
+    def plain_sum(index: int) -> Steps:
+        first, second = (cursor.load(4 * index) for cursor in inputs)
+        yield
+        pair = code.compute("qadd16", Unit.SATURATE, (first, Stage.LATE), (second, Stage.LATE))
+        yield
+        output.store(pair, 4, 4 * index)
+
+    def scaled_pair(index: int) -> Steps:
+        last = inputs[-1].load(4 * index)
+        yield
+        if node.kind == "Mul":
+            gains, offsets = scaled("smulw", factors * 2, last, [None, None]), [half] * 2
+        else:
+            gains, offsets = [factors[0]] * 2, scaled("smlaw", [factors[-1]] * 2, last, [half] * 2)
+        if node.kind == "Film":
+            gains = scaled("smlaw", [factors[1]] * 2, inputs[1].load(4 * index), gains)
+        values = scaled("smlaw", gains, inputs[0].load(4 * index), offsets)
+        yield
+        yield
+        bottom, top = (code.limit(*limit, value, node.guard_bits) for value in values)
+        pair = code.compute("pkhbt", Unit.PACK, (bottom, Stage.LATE), (top, Stage.EARLY), "lsl #16")
+        yield
+        output.store(pair, 4, 4 * index)
+
+    step = plain_sum if node.is_plain_sum else scaled_pair
+    return code.repeat(
+        lambda some: code.overlap([step(index) for index in some], PAIR_LAG),
+        node.output.size // 2,
+        a_round=PAIRS_A_ROUND,
+        strides=[(cursor, 4) for cursor in cursors],
+        kept=[*factors, half],
+    )
+
+
+@cache
+def _scan_assembly(channels: int, states: int) -> list[str]:
+    """fused/scan_states.c.j2."""
+    code = Stream()
+    memories, rates, lanes, couplings = (Cursor(code, code.argument(index)) for index in range(4))
+
+    def channel_steps(channel: int) -> None:
+        code.prefetch(rates.name, rates.reach(2 * states * channel) + PREFETCH_DISTANCE)
+        decay = code.arithmetic("add", code.argument(4), lanes.load(8 * channel + 4), "lsl #2")
+        drive, recalled = lanes.load(8 * channel), code.value()
+
+        def step(index: int) -> Steps:
+            place = states * channel + index
+            rate = code.load_half("ldrh", rates, 2 * place)
+            yield
+            yield
+            factor = code.look_up("ldr", decay, rate)
+            kept = code.multiply("smmulr", memories.load(4 * place), factor, None)
+            yield
+            half = code.multiply("smmlar", drive, couplings.load(8 * index), kept)
+            yield
+            state = code.compute("qadd", Unit.SATURATE, (half, Stage.LATE), (half, Stage.LATE))
+            yield
+            memories.store(state, 4, 4 * place)
+            yield
+            read = couplings.load(8 * index + 4)
+            code.multiply(
+                "smmlar" if index else "smmulr", state, read, recalled if index else None, into=recalled
+            )
+
+        code.overlap([step(index) for index in range(states)], STATE_LAG)
+        lanes.store(recalled, 4, 8 * channel)
+
+    def write(some: range) -> None:
+        for channel in some:
+            channel_steps(channel)
+
+    strides = [(memories, 4 * states), (rates, 2 * states), (lanes, 8)]
+    return code.repeat(write, channels, a_round=1, strides=strides, kept=[couplings.name])

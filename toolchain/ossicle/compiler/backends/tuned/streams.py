@@ -1,0 +1,94 @@
+"""Writes a fused operator's inner loop as assembly: like steps on item after item, overlapped in time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ossicle.compiler.backends.tuned.assembly import Assembly, Cursor, Instruction, Stage, Unit
+from ossicle.compiler.backends.tuned.routines import LIMIT_SLOT
+from ossicle.compiler.backends.tuned.scheduler import assign_registers, schedule
+
+FRAME_BYTES = 48
+
+Steps: TypeAlias = Iterator[None]
+"""Writes one item's instructions, and pauses wherever the next of them would wait for a result."""
+
+
+@dataclass
+class Stream(Assembly):
+    """An assembly routine with any number of arguments, and the instructions that table look-ups need."""
+
+    def argument(self, index: int) -> str:
+        """The frame holds the third and fourth. The caller's, just above it, holds the rest."""
+        if index < 2:
+            return ("x", "w")[index]
+        return self.load("sp", 4 * (index - 1) if index < 4 else FRAME_BYTES + 4 * (index - 4))
+
+    def constant(self, value: int) -> str:
+        return self.compute("mov", Unit.ARITHMETIC, f"#{value}")
+
+    def shift(self, opcode: str, source: str, amount: int) -> str:
+        return self.compute(opcode, Unit.ARITHMETIC, (source, Stage.LATE), f"#{amount}") if amount else source
+
+    def limit(self, opcode: str, bits: int, source: str, right: int = 0) -> str:
+        """Shift right, then saturate."""
+        shift = [f"asr #{right}"] if right else []
+        return self.compute(opcode, Unit.SATURATE, f"#{bits}", (source, Stage.EARLY), *shift)
+
+    def low_bits(self, source: str, count: int) -> str:
+        return self.compute("ubfx", Unit.PACK, (source, Stage.EARLY), "#0", f"#{count}")
+
+    def look_up(self, opcode: str, table: str, index: str) -> str:
+        address = f"[{{{table}}}, {{{index}}}, lsl #{2 if opcode == 'ldr' else 1}]"
+        return self._load(opcode, address, table, index)
+
+    def load_half(self, opcode: str, cursor: Cursor, offset: int) -> str:
+        return self._load(opcode, f"[{{{cursor.name}}}, #{cursor.reach(offset)}]", cursor.name)
+
+    def _load(self, opcode: str, address: str, *registers: str) -> str:
+        result, reads = self.value(), tuple((register, Stage.EARLY) for register in registers)
+        self.instructions.append(
+            Instruction(f"{opcode} {{{result}}}, {address}", Unit.LOAD, (result,), reads)
+        )
+        return result
+
+    def overlap(self, items: list[Steps], lag: int) -> None:
+        """Start an item every `lag` pauses, so that each fills the others' waits."""
+        running: list[Steps] = []
+        tick = 0
+        while items or running:
+            if items and tick % lag == 0:
+                running.append(items.pop(0))
+            running = [steps for steps in running if next(steps, True) is None]
+            tick += 1
+
+    def repeat(
+        self,
+        write: Callable[[range], None],
+        count: int,
+        *,
+        a_round: int,
+        strides: list[tuple[Cursor, int]],
+        kept: list[str],
+    ) -> list[str]:
+        """The finished routine for `count` items. `write` is given the items of one round of its loop.
+
+        Each cursor moves on by its stride, in bytes an item. `kept` values last from round to round.
+        """
+        rounds = count // a_round if count >= 2 * a_round else 0
+        if rounds:
+            leader, stride = strides[0]
+            self.store(self.add_constant(leader.name, rounds * a_round * stride), 4, "sp", LIMIT_SLOT)
+            self.control("1:")
+            write(range(a_round))
+            for cursor, stride in strides:
+                cursor.move_to(a_round * stride)
+                cursor.position = rounds * a_round * stride
+            self.loop_until(leader.name, LIMIT_SLOT, label=1)
+            # Reading them here keeps their registers theirs to the end of the loop.
+            lasting = [*kept, *(cursor.name for cursor, _ in strides)]
+            self.instructions.append(
+                Instruction("", Unit.CONTROL, (), tuple((name, Stage.LATE) for name in lasting))
+            )
+        write(range(rounds * a_round, count))
+        return [line for line in assign_registers(schedule(self.instructions)[0]) if line]
