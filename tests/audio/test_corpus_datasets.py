@@ -11,7 +11,7 @@ from ossicle.audio.corpora import load_corpus, load_noise
 from ossicle.audio.corpora.datasets import TAPS, VIBRAVOX, hub_recordings
 from ossicle.audio.corpora.sources import open_source
 from ossicle.audio.files import read_audio
-from ossicle.errors import InputError
+from ossicle.errors import InputError, ToolError
 
 pyarrow = pytest.importorskip("pyarrow")
 parquet = pytest.importorskip("pyarrow.parquet")
@@ -139,3 +139,12 @@ def test_faulty_tables_are_named(taps, tmp_path):
     write_table(tmp_path / "other.parquet", {"price": 3})
     with pytest.raises(InputError, match="neither TAPS nor Vibravox, but price"):
         load_corpus([str(tmp_path / "other.parquet")], 8000)
+
+
+def test_a_stream_that_fails_gets_one_line(hub, monkeypatch):
+    def fail(**request):
+        raise Exception("connection reset\nand a long explanation")
+
+    monkeypatch.setattr("datasets.load_dataset", fail)
+    with pytest.raises(ToolError, match=r"cannot stream Cnam-LMSSC/vibravox .*: connection reset$"):
+        load_corpus(["vibravox"], 16000)

@@ -88,7 +88,7 @@ def hub_recordings(dataset: Dataset, purpose: Purpose, sensor: str | None) -> It
                 batch_size=_ROWS_AT_ONCE,
             )
             yield from _recordings(rows, audio, f"{dataset.hub_name}, {split}")
-    except (OSError, RuntimeError) as error:
+    except Exception as error:  # The Hub client and its HTTP library share no narrower base.
         cause = str(error).strip().partition("\n")[0]
         raise ToolError(f"cannot stream {dataset.hub_name} from the Hugging Face Hub: {cause}") from error
 
