@@ -40,6 +40,18 @@ def test_input_ten_decibels_louder_than_calibration_does_not_clip():
     assert output_decibels(builder.compile(output), builder.signal(20, spread=3.2)) > 40
 
 
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_an_offset_on_the_input_does_not_magnify_the_weights_rounding(depthwise):
+    builder = Builder()
+    graph = builder.graph(builder.conv(builder.input(16, 8), 16, (1, 5), depthwise=depthwise))
+    signal = [builder.signal(50)[0] + np.linspace(-20, 20, 8)]
+    compiled = compile_network(graph, calibrate(graph, [signal]), backend="portable")
+    integers = Interpreter(compiled.graph).run([compiled.inputs[0].format.quantise(signal[0])])[0]
+    error = compiled.outputs[0].format.dequantise(integers) - Interpreter(graph).run(signal)[0]
+    # Left uncorrected, some channels would be off by about 0.1.
+    assert np.abs(error.mean(axis=(0, 1))).max() < 0.003
+
+
 @pytest.mark.parametrize("behind_a_layer", [True, False])
 def test_the_worst_input_cannot_overflow_a_long_sum(behind_a_layer):
     builder = Builder()
@@ -81,6 +93,7 @@ def test_ranges_survive_a_file_exactly(tmp_path):
     ranges.save(tmp_path / "ranges.json")
     loaded = Ranges.load(tmp_path / "ranges.json")
     assert loaded.tensors == ranges.tensors
+    np.testing.assert_equal(loaded.means, ranges.means)
     np.testing.assert_array_equal(loaded.inner_peaks["scan"]["state"], ranges.inner_peaks["scan"]["state"])
 
 
@@ -113,5 +126,9 @@ def test_bad_calibration_is_refused():
         calibrate(graph, [[np.zeros((2, 16, 7))]])
     with pytest.raises(InputError, match="another network"):
         compile_network(graph, Ranges(), backend="portable")
+    narrower = Builder()
+    narrower.conv(narrower.conv(narrower.input(16, 8), 20), 8)
+    with pytest.raises(InputError, match="'conv0': it is for another network"):
+        compile_network(narrower.graph(narrower.nodes[-1].output), calibrate(graph, [builder.signal(2)]))
     with pytest.raises(InputError, match="needs calibration"):
         compile_network(graph, None, backend="portable")

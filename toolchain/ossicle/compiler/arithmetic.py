@@ -89,18 +89,24 @@ def accumulator_bounds(weight: Array, bias: Array, input_peak: int) -> Array:
     return np.asarray(magnitudes * input_peak + np.abs(bias.astype(np.int64)))
 
 
-def quantise_weights(weight: Array, bias: Array, input_peak: int) -> tuple[Array, Array, Array]:
+def quantise_weights(
+    weight: Array, bias: Array, input_peak: int, input_means: Array | float = 0.0
+) -> tuple[Array, Array, Array]:
     """int8 weights, int32 biases and the real value of one accumulator step, for each output channel.
 
     `weight` is [outputs, ...] and already multiplied by the input's scale. A channel whose sum could
-    overflow 32 bits on inputs up to `input_peak` gets a coarser step, so none can.
+    overflow 32 bits on inputs up to `input_peak` gets a coarser step, so none can. The bias makes up for
+    what rounding the weights does to `input_means`, which count input steps and broadcast against `weight`.
     """
     rows, bias = weight.reshape(len(weight), -1).astype(np.float64), bias.astype(np.float64)
+    means = np.broadcast_to(input_means, weight.shape).reshape(rows.shape)
     reach = np.abs(rows).sum(axis=1) * input_peak + np.abs(bias)
     steps = np.maximum(np.abs(rows).max(axis=1) / WEIGHT_LIMIT, reach / ACCUMULATOR_LIMIT)
     steps = np.maximum(steps, np.finfo(np.float32).tiny)
     while True:
-        integers, offsets = np.rint(rows / steps[:, None]), np.rint(bias / steps)
+        exact = rows / steps[:, None]
+        integers = np.rint(exact)
+        offsets = np.rint(bias / steps + ((exact - integers) * means).sum(axis=1))
         overflows = accumulator_bounds(integers, offsets, input_peak) > ACCUMULATOR_LIMIT
         if not overflows.any():
             return integers.astype(np.int8).reshape(weight.shape), offsets.astype(np.int32), steps

@@ -1,6 +1,8 @@
 """The ranges that a float graph's values take on real input, keyed by layer."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +24,8 @@ class Ranges:
     """By the name of an input, or of the layer that made the tensor."""
     inner_peaks: dict[str, dict[str, Array]] = field(default_factory=dict)
     """By layer and label, the peaks of values inside a fused operator."""
+    means: dict[str, Array] = field(default_factory=dict)
+    """Keyed as `tensors` is, the mean of each channel."""
 
     def save(self, path: Path) -> None:
         content = {
@@ -31,8 +35,10 @@ class Ranges:
                 name: {label: _decimals(peaks) for label, peaks in labels.items()}
                 for name, labels in self.inner_peaks.items()
             },
+            "means": {name: _decimals(means) for name, means in self.means.items()},
         }
-        atomic.write_text(path, json.dumps(content, indent=1) + "\n")
+        one_line_a_list = re.sub(r"\n {3,}(?=[-\d])|\n +(?=\])", "", json.dumps(content, indent=1))
+        atomic.write_text(path, one_line_a_list + "\n")
 
     @classmethod
     def load(cls, path: Path) -> "Ranges":
@@ -48,6 +54,7 @@ class Ranges:
                     name: {label: _numbers(peaks) for label, peaks in labels.items()}
                     for name, labels in content["inner_peaks"].items()
                 },
+                {name: _numbers(means) for name, means in content["means"].items()},
             )
         except KeyError as error:
             raise InputError(f"{path} is not a file of activation ranges: it has no {error}") from error
@@ -59,11 +66,9 @@ class Ranges:
         for tensor in graph.constants:
             tensor.range = _extent(np.asarray(tensor.constant))
         for tensor in [*graph.inputs, *(node.output for node in graph.nodes)]:
-            if tensor.name not in self.tensors:
-                raise InputError(
-                    f"the calibration has no range for {tensor.name!r}: it is for another network"
-                )
-            tensor.range = self.tensors[tensor.name]
+            if tensor.name not in self.tensors or len(self.means.get(tensor.name, ())) != tensor.channels:
+                raise InputError(f"the calibration does not fit {tensor.name!r}: it is for another network")
+            tensor.range, tensor.means = self.tensors[tensor.name], self.means[tensor.name]
         for node in graph.nodes:
             node.inner_peaks = self.inner_peaks.get(node.output.name, {})
 
@@ -71,6 +76,8 @@ class Ranges:
 def calibrate(graph: Graph, sequences: Iterable[Sequence[Array]]) -> Ranges:
     """Each sequence starts from a reset, and has one (hops, *shape) float array for each input."""
     ranges = Ranges()
+    totals: dict[str, Array] = {}
+    counts: Counter[str] = Counter()
 
     def observe(node: Operator, label: str, values: Array) -> None:
         labels = ranges.inner_peaks.setdefault(node.output.name, {})
@@ -87,13 +94,22 @@ def calibrate(graph: Graph, sequences: Iterable[Sequence[Array]]) -> Ranges:
                 if not np.isfinite(extent).all():
                     raise InputError(f"{tensor.name!r} is NaN or infinite on the calibration input")
                 ranges.tensors[tensor.name] = extent.union(ranges.tensors.get(tensor.name, extent))
+                rows = values.reshape(-1, tensor.channels)
+                totals[tensor.name] = rows.sum(axis=0, dtype=np.float64) + totals.get(tensor.name, 0)
+                counts[tensor.name] += len(rows)
     if not ranges.tensors:
         raise InputError("the calibration input is empty")
+    ranges.means = {name: _four_digits(total / counts[name]) for name, total in totals.items()}
     return ranges
 
 
 def _extent(values: Array) -> Range:
     return Range(float(values.min()), float(values.max()))
+
+
+def _four_digits(values: Array) -> Array:
+    """Enough for a mean, and it halves the file."""
+    return np.array([float(f"{value:.4g}") for value in values], np.float32)
 
 
 def _decimals(values: Array) -> list[float]:

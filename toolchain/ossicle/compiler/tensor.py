@@ -77,6 +77,8 @@ class Tensor:
     """Fixed values, for an operand that no node computes."""
     range: Range | None = None
     """What calibration saw. A pass that makes a tensor gives it one."""
+    means: Array | None = None
+    """The calibrated mean of each channel, where that is known."""
 
     @property
     def size(self) -> int:
@@ -107,6 +109,11 @@ class Tensor:
         """The range of a tensor that is known to have one."""
         assert self.range is not None, f"{self.name} is not calibrated"
         return self.range
+
+    @property
+    def mean_steps(self) -> Array:
+        """The mean of integer - zero_point for each channel, or zero where it is not known."""
+        return np.zeros(self.channels) if self.means is None else self.means / np.float64(self.format.scale)
 
     @property
     def dtype(self) -> np.dtype[Any]:

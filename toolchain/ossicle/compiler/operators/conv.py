@@ -156,9 +156,10 @@ class Conv(Operator):
 
     def _integer_weights(self) -> tuple[Array, Array, Array]:
         scales = np.concatenate([np.full(tensor.channels, tensor.format.scale) for tensor in self.inputs])
+        means = np.concatenate([tensor.mean_steps for tensor in self.inputs])
         if self.depthwise:
-            scales = np.repeat(scales, self.depth_multiplier).reshape(-1, 1, 1, 1)
-        return quantise_weights(self.weight * scales, self.bias, self._input_peak)
+            scales, means = np.repeat([scales, means], self.depth_multiplier, axis=1).reshape(2, -1, 1, 1, 1)
+        return quantise_weights(self.weight * scales, self.bias, self._input_peak, means)
 
     def _sums(self, inputs: list[Array], dtype: type[np.float32 | np.float64]) -> Array:
         top, bottom, left, right = self.padding

@@ -51,7 +51,7 @@ def _folded(upsample: Upsample, conv: Conv) -> list[Operator]:
     for (phase, tap), source in np.ndenumerate(sources):
         weight[phase, :, :, source - first] += conv.weight[:, :, tap]
     shape = (height, width // factor, factor * outputs)[-max(len(conv.output.shape), 2) :]
-    phases = replace(conv.output, name=f"{conv.output.name}.phases", shape=shape)
+    phases = replace(conv.output, name=f"{conv.output.name}.phases", shape=shape, means=None)
     folded = replace(
         conv,
         inputs=upsample.inputs,
