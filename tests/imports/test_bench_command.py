@@ -13,6 +13,7 @@ from tflite_builder import RELU, Builder, run_tflite_micro
 from ossicle.cli.main import main
 from ossicle.compiler.tensor import Tensor
 from ossicle.errors import InputError
+from ossicle.pipeline import Pipeline
 from ossicle.user_models.samples import read_samples
 
 
@@ -90,6 +91,14 @@ def test_a_float_model_needs_calibration_and_is_checked_against_onnxruntime(smal
     (note,) = report["notes"]
     assert float(note.partition("onnxruntime: ")[2].split()[0]) > 35
     assert "calibrated on noise" in bench(capsys, small_onnx, "--timing-only")["notes"][1]
+
+
+def test_our_own_one_hop_export_is_benched_with_its_state(tmp_path, capsys):
+    network = Pipeline("phoncon-lstm", 0.8, timing_only=True)
+    report = bench(capsys, network.onnx, "--timing-only", "--out", tmp_path)
+    assert report["bit_exact"] is True
+    assert "Lstm" in [layer["operator"] for layer in report["layers"]]
+    assert float(report["notes"][0].partition("onnxruntime: ")[2].split()[0]) > 25
 
 
 def test_an_exported_library_gives_tflite_micros_outputs(small_tflite, tmp_path):

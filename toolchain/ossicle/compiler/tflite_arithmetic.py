@@ -96,11 +96,11 @@ def gate_curve(points: Array) -> Array:
 
 def gate_sigmoid(points: Array) -> Array:
     """Q15 results."""
-    return gate_curve(points) >> 10
+    return np.asarray(gate_curve(points) >> 10)
 
 
 def gate_tanh(points: Array) -> Array:
-    return (gate_curve(saturate(2 * points, 18)) - (1 << 24) - 256) >> 9
+    return np.asarray((gate_curve(saturate(2 * points, 18)) - (1 << 24) - 256) >> 9)
 
 
 def _fixed(value: float, integer_bits: int = 0) -> int:

@@ -29,7 +29,7 @@ class Lookup(Operator):
         return 0
 
     def run_integer(self, inputs: list[Array], state: State) -> Array:
-        return self.table[inputs[0] - self.inputs[0].format.low]
+        return np.asarray(self.table[inputs[0] - self.inputs[0].format.low])
 
     def portable_kernel(self) -> Kernel:
         table = Constant("table", self.table.astype(self.output.dtype), reads=self.output.size // 256)

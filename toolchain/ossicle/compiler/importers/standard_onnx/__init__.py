@@ -124,12 +124,12 @@ def _fold(graph: Translation, proto: onnx.NodeProto, node: Node, values: dict[st
     feeds = {name: values[name].data for name in proto.input if name}
     try:
         if node.operator in ("ConstantOfShape", "Expand"):
-            checked_shape(np.maximum(feeds[proto.input[-1]], 1))
-        untyped = [
+            checked_shape(np.maximum(feeds[proto.input[-1]], 1).tolist())
+        sources, targets = [
             [onnx.helper.make_empty_tensor_value_info(name) for name in side]
             for side in (feeds, proto.output)
         ]
-        alone = onnx.helper.make_graph([proto], "constant", *untyped)
+        alone = onnx.helper.make_graph([proto], "constant", sources, targets)
         results: list[Array] = ReferenceEvaluator(alone, opsets={"": node.opset}).run(None, feeds)  # type: ignore[assignment]
     except (ValueError, TypeError, IndexError, RuntimeError, MemoryError):
         return False

@@ -28,15 +28,23 @@ def _gelu(values: Array, approximate: str = "none") -> Array:
     )
 
 
+def _elu(values: Array, alpha: float = 1.0) -> Array:
+    return np.where(values > 0, values, alpha * np.expm1(np.minimum(values, 0)))
+
+
+def _leaky_relu(values: Array, alpha: float = 0.01) -> Array:
+    return np.where(values > 0, values, alpha * values)
+
+
 # Keyword arguments are the operators' attributes.
 _CURVES: dict[str, Callable[..., Array]] = {
-    "Abs": lambda values: np.abs(values),
-    "Elu": lambda values, alpha=1.0: np.where(values > 0, values, alpha * np.expm1(np.minimum(values, 0))),
-    "Erf": lambda values: _erf(values),
-    "Exp": lambda values: np.exp(values),
+    "Abs": np.abs,
+    "Elu": _elu,
+    "Erf": _erf,
+    "Exp": np.exp,
     "Gelu": _gelu,
     "HardSwish": lambda values: values * np.clip(values / 6 + 0.5, 0, 1),
-    "LeakyRelu": lambda values, alpha=0.01: np.where(values > 0, values, alpha * values),
+    "LeakyRelu": _leaky_relu,
     "Softplus": lambda values: np.logaddexp(values, 0),
 }
 

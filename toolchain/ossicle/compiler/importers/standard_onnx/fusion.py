@@ -8,11 +8,12 @@ from ossicle.compiler.graph import Graph, Operator
 from ossicle.compiler.operators.broadcast import Broadcast
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.operators.pool import Pool
+from ossicle.compiler.tensor import Tensor
 
 
 def fold_affine_steps(graph: Graph) -> None:
     reads = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
-    producers = {}
+    producers: dict[Tensor, Operator] = {}
     for node in graph.nodes:
         before = producers.get(node.inputs[0])
         if before and reads[before.output] == 1 and isinstance(node, Conv) and _absorb(before, node):

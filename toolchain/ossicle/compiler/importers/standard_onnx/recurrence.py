@@ -1,6 +1,7 @@
 """Converters for GRU and LSTM layers."""
 
 from functools import partial
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -25,7 +26,7 @@ def recurrent(graph: Translation, node: Node) -> list[Value]:
     directions = {"reverse": [-1], "bidirectional": [1, -1]}.get(node.argument("direction"), [1])
     results = []
     for index, direction in enumerate(directions):
-        in_order = partial(graph.view, view=lambda whole, step=direction: whole[::step])
+        in_order = partial(graph.view, view=itemgetter(slice(None, None, direction)))
         sequence, *states = _run(graph, node, index, in_order(source))
         results.append([in_order(sequence), *states])
     sequence, *states = (graph.concatenate(list(parts), -1) for parts in zip(*results, strict=True))

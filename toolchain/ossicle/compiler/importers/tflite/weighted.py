@@ -26,7 +26,7 @@ def _per_channel(ratios: Array | float, channels: int) -> Requantisation:
 
 def _dense_ratios(source: FileTensor, weight: FileTensor, output_scale: float) -> Array:
     """With one scale for all weights, TFLite multiplies the scales in single precision."""
-    precision = np.float32 if weight.scales.size == 1 else np.float64
+    precision: Any = np.float32 if weight.scales.size == 1 else np.float64
     return np.asarray(
         (weight.scales.astype(precision) * precision(source.scale)).astype(np.float64) / output_scale
     )
