@@ -20,7 +20,7 @@ from ossicle.compiler.arithmetic import (
 from ossicle.compiler.graph import Operator
 from ossicle.compiler.kernel import READ_SLACK, Constant, Function, Kernel, aligned, render
 from ossicle.compiler.operators.curves import high_word
-from ossicle.compiler.tensor import Array
+from ossicle.compiler.tensor import Array, Tensor
 
 INPUT_PEAK = 2**15
 # Rounding a narrowed sum can add half a step to it, and that must fit too.
@@ -41,9 +41,9 @@ class Projection:
     """CMSIS-NN has no 32-bit result: there the products pass through int16, shifted right this far."""
 
     @classmethod
-    def of(cls, weight: Array, bias: Array, input_scale: float) -> "Projection":
-        """With steps in real units."""
-        return cls(*quantise_weights(weight * np.float64(input_scale), bias, _GUARDED_PEAK))
+    def of(cls, weight: Array, bias: Array, source: Tensor, means: Array) -> "Projection":
+        """With steps in real units. `means` are those of the vectors, in the steps of their `source`."""
+        return cls(*quantise_weights(weight * np.float64(source.format.scale), bias, _GUARDED_PEAK, means))
 
     @property
     def fraction_bits(self) -> int:

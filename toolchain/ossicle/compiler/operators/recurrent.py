@@ -92,8 +92,9 @@ class Recurrent(Projecting):
     @cached_property
     def sums(self) -> GateSums:
         offsets, gains = self._gate_adjustments()
-        from_input = Projection.of(self.weight_ih, self.bias_ih + offsets, self.inputs[0].format.scale)
-        from_hidden = Projection.of(self.weight_hh, self.bias_hh, HIDDEN_SCALE)
+        source, hidden = self.inputs[0], self.output
+        from_input = Projection.of(self.weight_ih, self.bias_ih + offsets, source, source.mean_steps)
+        from_hidden = Projection.of(self.weight_hh, self.bias_hh, hidden, hidden.mean_steps)
         if self.narrow:
             from_input, from_hidden = from_input.narrowed(GATE_REACH), from_hidden.narrowed(GATE_REACH)
         from_hidden = from_hidden.scaled(gains)

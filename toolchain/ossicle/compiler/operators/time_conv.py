@@ -98,9 +98,9 @@ class TimeConv(Projecting):
 
     @property
     def _unscaled(self) -> Projection:
-        return Projection.of(
-            self.weight.reshape(len(self.weight), -1), self.bias, self.inputs[0].format.scale
-        )
+        source = self.inputs[0]
+        means = source.mean_steps[:, None] if self.depthwise else np.tile(source.mean_steps, self.taps)
+        return Projection.of(self.weight.reshape(len(self.weight), -1), self.bias, source, means)
 
     @cached_property
     def _bits(self) -> int:

@@ -15,7 +15,7 @@ from ossicle.compiler.operators.projection import Projecting
 from ossicle.compiler.operators.recurrent import Recurrent
 from ossicle.compiler.operators.selective_scan import SelectiveScan
 
-PAIRS_A_ROUND = 12
+PAIRS_A_ROUND = 8
 PAIR_LAG = 2
 MOST_UNROLLED_STATES = 64
 STATE_LAG = 2
@@ -81,7 +81,7 @@ def _pairs_assembly(node: Elementwise) -> list[str]:
     return code.repeat(
         lambda some: code.overlap([step(index) for index in some], PAIR_LAG),
         node.output.size // 2,
-        a_round=PAIRS_A_ROUND,
+        most=PAIRS_A_ROUND,
         strides=[(cursor, 4) for cursor in cursors],
         kept=[*factors, half],
     )
@@ -125,4 +125,4 @@ def _scan_assembly(channels: int, states: int) -> list[str]:
             channel_steps(channel)
 
     strides = [(memories, 4 * states), (rates, 2 * states), (lanes, 8)]
-    return code.repeat(write, channels, a_round=1, strides=strides, kept=[couplings.name])
+    return code.repeat(write, channels, most=1, strides=strides, kept=[couplings.name])

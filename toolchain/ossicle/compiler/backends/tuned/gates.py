@@ -8,7 +8,7 @@ from ossicle.compiler.backends.tuned.streams import Steps, Stream
 from ossicle.compiler.operators.curves import ARGUMENT_BITS, CURVE_BITS, GATE_BITS
 from ossicle.compiler.operators.recurrent import CELL_BITS, INFLOW_SPARE_BITS
 
-GRU_UNITS_A_ROUND = 12
+GRU_UNITS_A_ROUND = 8
 GRU_LAG = 3
 LSTM_UNITS_A_ROUND = 6
 LSTM_LAG = 12
@@ -76,7 +76,7 @@ def gru_assembly(units: int, bits: int) -> list[str]:
     return code.repeat(
         lambda some: code.overlap([step(unit) for unit in some], GRU_LAG),
         units,
-        a_round=GRU_UNITS_A_ROUND,
+        most=GRU_UNITS_A_ROUND,
         strides=cell.strides,
         kept=[gates, candidates],
     )
@@ -133,7 +133,7 @@ def lstm_assembly(units: int, bits: int) -> list[str]:
     return code.repeat(
         lambda some: code.overlap([step(unit) for unit in some], LSTM_LAG),
         units,
-        a_round=LSTM_UNITS_A_ROUND,
+        most=LSTM_UNITS_A_ROUND,
         strides=[*cell.strides, (cells, 4)],
         kept=[sigmoids],
     )

@@ -67,14 +67,16 @@ class Stream(Assembly):
         write: Callable[[range], None],
         count: int,
         *,
-        a_round: int,
+        most: int,
         strides: list[tuple[Cursor, int]],
         kept: list[str],
     ) -> list[str]:
-        """The finished routine for `count` items. `write` is given the items of one round of its loop.
+        """The finished routine for `count` items. `write` is given one round's items, `most` at most.
 
         Each cursor moves on by its stride, in bytes an item. `kept` values last from round to round.
         """
+        # What the rounds leave over is written out too, so a shorter round can make for much less code.
+        a_round = min(range(-(-most // 2), most + 1), key=lambda size: (count % size, -size))
         rounds = count // a_round if count >= 2 * a_round else 0
         if rounds:
             leader, stride = strides[0]
