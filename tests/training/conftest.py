@@ -41,13 +41,14 @@ def recordings(tmp_path_factory):
 
 @pytest.fixture
 def tiny_recipe(tmp_path):
-    def write(
-        model='family = "duet"\nband_channels = 10\nband_memory = 10\nspectrum_memory = 10\nbin_channels = 10',
-        training="",
-    ):
+    widths = ("band_channels", "band_memory", "spectrum_memory", "bin_channels")
+    narrow_duet = 'family = "duet"' + "".join(f"\n{width} = 10" for width in widths)
+
+    def write(model=narrow_duet, training=""):
         path = tmp_path / "tiny.toml"
         path.write_text(
-            f'version = 1\nname = "tiny"\n[model]\n{model}\n[training]\nbatch = 2\nclip_seconds = 1\n{training}'
+            f'version = 1\nname = "tiny"\n[model]\n{model}\n'
+            f"[training]\nbatch = 2\nclip_seconds = 1\n{training}"
         )
         return path
 

@@ -85,7 +85,7 @@ def gate_segments() -> Array:
     index, slopes = np.arange(-256, 256), np.diff(knots)
     rounding = (1 << SEGMENT_BITS) - (index < 0)
     intercepts = ((knots[:-1] - index * slopes) << SEGMENT_BITS) + rounding
-    return np.stack([intercepts, slopes], axis=1).astype(np.int32)
+    return np.asarray(np.stack([intercepts, slopes], axis=1), np.int32)
 
 
 def gate_curve(points: Array) -> Array:

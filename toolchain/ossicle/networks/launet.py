@@ -30,7 +30,7 @@ class _Guide(nn.Module):
         self.film = Film()
         self.zeroed = [head for head, zero in ((self.scale, zero_scale), (self.shift, zero_shift)) if zero]
         self._silence()
-        self.register_load_state_dict_post_hook(lambda *_: self._silence())
+        self.register_load_state_dict_post_hook(lambda *_: self._silence())  # type: ignore[no-untyped-call]
 
     @torch.no_grad()
     def _silence(self) -> None:

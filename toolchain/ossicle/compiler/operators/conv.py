@@ -170,8 +170,8 @@ class Conv(Operator):
         if any(self.padding):
             image = np.pad(image, ((0, 0), (top, bottom), (left, right), (0, 0)))
         height, width = self.output_size
-        weight = self.weight.astype(dtype)
-        sums = np.tile(self.bias.astype(dtype), (len(image) * height * width, 1))
+        weight: Array = self.weight.astype(dtype)
+        sums: Array = np.tile(self.bias.astype(dtype), (len(image) * height * width, 1))
         for row, column in np.ndindex(self.kernel_size):
             shifted = image[
                 :, row * self.dilation[0] :: self.stride[0], column * self.dilation[1] :: self.stride[1]
