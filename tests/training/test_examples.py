@@ -14,6 +14,7 @@ from ossicle.audio.corpora import Clip
 from ossicle.audio.files import read_audio
 from ossicle.audio.pool import Pool
 from ossicle.recipe import Loss, read_recipe
+from ossicle.recording import DEMO_CLEAN
 from ossicle.training.data import Sources, TrainingData, split_by_speaker
 from ossicle.training.losses import EnhancementLoss
 from ossicle.training.optimiser import rounded_to_int8
@@ -25,6 +26,10 @@ HOST = torch.device("cpu")
 
 def clip(name="a", speaker="s", text=None, phonemes=None):
     return Clip(name, speaker, 100, True, text, phonemes, "", 0)
+
+
+def only(term, rate):
+    return EnhancementLoss(Loss(**dict.fromkeys(Loss.model_fields, 0) | {term: 1}), rate)
 
 
 @given(st.lists(st.integers(0, 30), min_size=2, max_size=60))
@@ -78,25 +83,41 @@ def test_perceptual_losses_follow_pesq_and_stoi(shared):
         pair = torch.from_numpy(noisy)[None], torch.from_numpy(clean)[None]
         # P.862.1 maps the raw score to what the pesq package returns.
         raw_pesq = (4.6607 - np.log(4 / (pesq(8000, clean, noisy, "nb") - 0.999) - 1)) / 1.4945
-        assert float(EnhancementLoss(Loss(magnitude=0, loudness=1), 8000)(*pair)) == pytest.approx(
-            4.5 - raw_pesq, abs=0.45
+        assert float(only("loudness", 8000)(*pair)) == pytest.approx(4.5 - raw_pesq, abs=0.45)
+        assert float(only("envelope", 8000)(*pair)) == pytest.approx(1 - stoi(clean, noisy, 8000), abs=0.04)
+
+
+def test_the_tone_term_is_the_squared_error_of_level_in_bels():
+    torch.manual_seed(0)
+    clean = torch.randn(1, 16000)
+    for gain in (0.1, 1, 10):
+        assert float(only("tone", 8000)(gain * clean, clean)) == pytest.approx(
+            (2 * np.log10(gain)) ** 2, rel=0.1, abs=1e-6
         )
-        assert float(EnhancementLoss(Loss(magnitude=0, envelope=1), 8000)(*pair)) == pytest.approx(
-            1 - stoi(clean, noisy, 8000), abs=0.04
-        )
+
+
+@pytest.mark.parametrize("rate", [8000, 16000])
+def test_muffling_does_not_pay_under_the_default_loss(rate):
+    clean = read_audio(DEMO_CLEAN, rate)
+    clean /= clean.std()
+    hissing = clean + 0.1 * np.random.default_rng(0).normal(size=len(clean))
+    muffled = scipy.signal.filtfilt(*scipy.signal.butter(1, 500, fs=rate), hissing)
+    loss = EnhancementLoss(Loss(), rate)
+    hissing, muffled, clean = (torch.tensor(each.copy()).float()[None] for each in (hissing, muffled, clean))
+    assert loss(hissing, clean) < loss(muffled, clean)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000])
 def test_the_loss_has_a_finite_gradient_on_silence(rate):
     estimate = torch.zeros(2, rate, requires_grad=True)
     clean = torch.stack([torch.zeros(rate), torch.randn(rate)])
-    EnhancementLoss(Loss(waveform=1, loudness=1, envelope=1), rate)(estimate, clean).backward()
+    EnhancementLoss(Loss(waveform=1), rate)(estimate, clean).backward()
     assert estimate.grad.isfinite().all()
 
 
 def test_a_narrowband_reference_does_not_punish_the_top_octave():
     torch.manual_seed(0)
-    time, loss = torch.arange(16000) / 16000, EnhancementLoss(Loss(), 16000)
+    time, loss = torch.arange(16000) / 16000, only("magnitude", 16000)
     low, high = (torch.sin(2 * torch.pi * hertz * time)[None] for hertz in (500, 6000))
     assert loss(low + 0.03 * high, low) < 1e-6 < loss(low, low + 0.03 * high)
 

@@ -30,17 +30,14 @@ def scores(folder):
 
 
 def test_training_learns_prunes_and_calibrates(recordings, sources, tiny_recipe, tmp_path, capsys):
-    out = tmp_path / "my run"
-    assert (
-        main(["train", str(tiny_recipe()), "--data", str(recordings), "--steps", "30", "--out", str(out)])
-        == 0
-    )
+    out, recipe = tmp_path / "my run", tiny_recipe(training="learning_rate = 0.02")
+    assert main(["train", str(recipe), "--data", str(recordings), "--steps", "30", "--out", str(out)]) == 0
     assert capsys.readouterr().out.strip() == str(out)
     stored = find_model(out)
     assert load_enhancer(stored, 0.4).network.widths()["encode"] == 6
     assert stored.ranges_path(0).exists()
     assert stored.ranges_path(0.4).exists()
-    runs.train(tiny_recipe(), sources, tmp_path / "barely", ratio=0, steps=1)
+    runs.train(recipe, sources, tmp_path / "barely", ratio=0, steps=1)
     assert scores(out)["dense"] < 0.9 * scores(tmp_path / "barely")["dense"]
 
     before = contents(out)

@@ -65,21 +65,22 @@ class Loss(_Table):
 
     magnitude: Weight = 1.0
     waveform: Weight = 0.0
-    loudness: Weight = 0.0
-    envelope: Weight = 0.0
+    loudness: Weight = 0.2
+    envelope: Weight = 2.5
+    tone: Weight = 0.3
 
 
 class Training(_Table):
     seed: Annotated[int, Field(ge=0)] = 0
     steps: Count = 4000
     fine_tune_steps: Count = 2000
-    phoneme_steps: Count = 3000
+    phoneme_steps: Count = 1600
     adapt_steps: Count = 300
-    batch: Count = 32
-    clip_seconds: Annotated[float, Field(ge=0.75, le=30)] = 3.0
+    batch: Count = 8
+    clip_seconds: Annotated[float, Field(ge=0.75, le=30)] = 2.56
     learning_rate: Annotated[float, Field(gt=0)] = 4e-3
     weight_decay: Weight = 0.05
-    real_share: Share = 0.3
+    real_share: Share = 0.25
     fault_share: Share = 0.03
     snr_db: tuple[float, float] = (-20.0, 20.0)
     validation_speakers: tuple[str, ...] = ()

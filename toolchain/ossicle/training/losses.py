@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ossicle.frontends.base import power
 from ossicle.recipe import Loss
-from ossicle.training.perceptual import EnvelopeLoss, LoudnessLoss
+from ossicle.training.perceptual import EnvelopeLoss, LoudnessLoss, ToneLoss
 
 COMPRESSION = 0.3
 COMPLEX_SHARE = 0.25
@@ -27,10 +27,12 @@ class EnhancementLoss(nn.Module):
         self.register_buffer("hertz", torch.fft.rfftfreq(len(window), 1 / rate))
         self.loudness = LoudnessLoss(self.hertz)
         self.envelope = EnvelopeLoss(self.hertz)
+        self.tone = ToneLoss(self.hertz)
 
     def forward(self, estimate: Tensor, clean: Tensor) -> Tensor:
-        # The inputs seldom say how loud the speech was, so half of a level error is forgiven.
-        estimate = estimate * ((_energy(clean) + 0.05) / (_energy(estimate) + 0.05)) ** 0.25
+        # The inputs seldom say how loud the speech was, so all terms but tone forgive half a level error.
+        correction = ((_energy(clean) + 0.05) / (_energy(estimate) + 0.05)) ** 0.25
+        estimate = estimate * correction
         made, wanted = self._spectrum(estimate), self._spectrum(clean)
         recorded = self._recorded_bins(power(wanted))
         made, wanted = made * recorded, wanted * recorded
@@ -46,6 +48,9 @@ class EnhancementLoss(nn.Module):
             loss = loss + weights.loudness * self.loudness(made_power, wanted_power).mean()
         if weights.envelope:
             loss = loss + weights.envelope * self.envelope(made_power, wanted_power).mean()
+        if weights.tone:
+            as_played = made_power / correction.square().unsqueeze(-1)
+            loss = loss + weights.tone * self.tone(as_played, wanted_power).mean()
         return loss
 
     def _spectrum(self, audio: Tensor) -> Tensor:

@@ -19,6 +19,30 @@ def _norm(values: Tensor, order: int) -> Tensor:
     return ((values**order).mean(-1) + 1e-9) ** (1 / order)
 
 
+def _bark_bands(hertz: Tensor) -> Tensor:
+    """(bins, bands), with a one where the bin lies in the band."""
+    barks = 13 * (0.00076 * hertz).atan() + 3.5 * (hertz / 7500).square().atan()
+    place = (barks / BAND_BARKS).round().long()
+    return (place[:, None] == place[1:].unique()).float()
+
+
+class ToneLoss(nn.Module):
+    """Squared error of the long-term spectrum in bels, with every Bark band counting alike.
+
+    PESQ and STOI forgive any steady colouring, so without this a network muffles its output to hide errors.
+    """
+
+    shares: Tensor
+
+    def __init__(self, hertz: Tensor) -> None:
+        super().__init__()
+        member = _bark_bands(hertz)
+        self.register_buffer("shares", (member / member.sum(0)).mean(1))
+
+    def forward(self, made: Tensor, wanted: Tensor) -> Tensor:
+        return ((made.mean(1) + 1e-3) / (wanted.mean(1) + 1e-3)).log10().square() @ self.shares
+
+
 class LoudnessLoss(nn.Module):
     """Audible loudness error by Bark band. Added sound costs more than lost sound, and bursts the most."""
 
@@ -28,9 +52,7 @@ class LoudnessLoss(nn.Module):
 
     def __init__(self, hertz: Tensor) -> None:
         super().__init__()
-        barks = 13 * (0.00076 * hertz).atan() + 3.5 * (hertz / 7500).square().atan()
-        place = (barks / BAND_BARKS).round().long()
-        member = (place[:, None] == place[1:].unique()).float()
+        member = _bark_bands(hertz)
         centres = (hertz @ member / member.sum(0)) / 1000
         if hertz[-1] > 4000:
             receiver = 8 / (1 + (100 / (hertz + 1)) ** 4)
@@ -45,10 +67,8 @@ class LoudnessLoss(nn.Module):
         made, wanted = self._density(made), self._density(wanted)
         # Listeners get used to a steady colouring and to slow changes of level.
         spoken = wanted.sum(-1, keepdim=True) > 1e7
-        colour = ((made * spoken).mean(1, keepdim=True) + 1e3) / (
-            (wanted * spoken).mean(1, keepdim=True) + 1e3
-        )
-        wanted = wanted * colour.clamp(0.01, 100)
+        made_tone, wanted_tone = ((each * spoken).mean(1, keepdim=True) + 1e3 for each in (made, wanted))
+        wanted = wanted * (made_tone / wanted_tone).clamp(0.01, 100)
         heard = wanted.sum(-1, keepdim=True)
         gain = (heard + 5e3) / (made.sum(-1, keepdim=True) + 5e3)
         made = made * (0.8 * gain + 0.16 * gain.roll(1, 1) + 0.04 * gain.roll(2, 1)).clamp(3e-4, 5)

@@ -18,7 +18,7 @@ LIMIT_SLOT, OUTPUT_SLOT, END_SLOT = 0, 4, 8
 # Costs are in cycles a hop. An instruction is charged a little for itself, and a byte of code or weights
 # for being stored and fetched.
 INSTRUCTION_COST = 0.6
-BYTE_COST = 2.0
+BYTE_COST = 3.0
 BYTES_PER_INSTRUCTION = 3.5
 CALL_COST = 28.0
 

@@ -1,6 +1,6 @@
 """Signal-to-error of quantised networks against PyTorch, minute by minute over one long recording.
 
-python benchmarks/drift.py FOLDER [--model NAME]... [--silence SECONDS]
+python scripts/drift.py FOLDER [--model NAME]... [--silence SECONDS]
 """
 
 import argparse
