@@ -58,10 +58,14 @@ class Enhancer(nn.Module):
             functional.pad(body, padding), None if mic is None else functional.pad(mic, padding)
         )
 
-    def forward(self, body: Tensor, mic: Tensor | None = None) -> Tensor:
-        """Enhanced audio, aligned with the input and equally long."""
+    def forward(self, body: Tensor, mic: Tensor | None = None, joined: int = 1) -> Tensor:
+        """Enhanced audio, aligned with the input and equally long.
+
+        The network runs through `joined` clips at a time with no reset between them.
+        """
         analysis = self.analyse(body, mic)
-        stream = self.front_end.synthesise(self.network(*analysis.inputs), analysis)
+        output = self.network(*(part.unflatten(0, (-1, joined)).flatten(1, 2) for part in analysis.inputs))
+        stream = self.front_end.synthesise(output.unflatten(1, (joined, -1)).flatten(0, 1), analysis)
         return stream.narrow(1, self.front_end.delay_samples, body.shape[1])
 
 

@@ -78,6 +78,7 @@ class Training(_Table):
     adapt_steps: Count = 300
     batch: Count = 8
     clip_seconds: Annotated[float, Field(ge=0.75, le=30)] = 2.56
+    joined_clips: Count = 1
     learning_rate: Annotated[float, Field(gt=0)] = 4e-3
     weight_decay: Weight = 0.05
     real_share: Share = 0.25

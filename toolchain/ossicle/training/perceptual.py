@@ -27,7 +27,7 @@ def _bark_bands(hertz: Tensor) -> Tensor:
 
 
 class ToneLoss(nn.Module):
-    """Squared error of the long-term spectrum in bels, with every Bark band counting alike.
+    """Error of the long-term spectrum in bels, with every Bark band counting alike.
 
     PESQ and STOI forgive any steady colouring, so without this a network muffles its output to hide errors.
     """
@@ -40,7 +40,9 @@ class ToneLoss(nn.Module):
         self.register_buffer("shares", (member / member.sum(0)).mean(1))
 
     def forward(self, made: Tensor, wanted: Tensor) -> Tensor:
-        return ((made.mean(1) + 1e-3) / (wanted.mean(1) + 1e-3)).log10().square() @ self.shares
+        squared = ((made.mean(1) + 1e-3) / (wanted.mean(1) + 1e-3)).log10().square()
+        # One loud, narrow whistle would mask all other errors, and its square alone is a small price.
+        return (squared + squared.square() / 4) @ self.shares
 
 
 class LoudnessLoss(nn.Module):

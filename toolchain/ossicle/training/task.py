@@ -1,5 +1,6 @@
 """What the training loop optimises."""
 
+import math
 from abc import ABC, abstractmethod
 
 import torch
@@ -64,6 +65,7 @@ class EnhancementTask(Task):
         return float(torch.stack([self._loss_on(examples) for examples in self.validation]).mean())
 
     def _loss_on(self, examples: Examples) -> Tensor:
-        estimate = self.enhancer(examples.body, examples.mic)
+        joined = math.gcd(len(examples.body), self.data.recipe.training.joined_clips)
+        estimate = self.enhancer(examples.body, examples.mic, joined)
         loss: Tensor = self.loss(estimate / examples.scale, examples.clean / examples.scale)
         return loss
