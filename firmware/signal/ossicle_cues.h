@@ -90,21 +90,23 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
 }
 
 /* The predicted magnitude takes the microphone's phase; the gain that does it is found in octaves. */
-static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const int16_t *restrict output,
-                                               float level) {
+static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const phasor *restrict body,
+                                               const int16_t *restrict output, float level) {
     const octaves root_level = BITS_OF_ONE + biased_log2(level) / 2;
-    for (phasor *bins = spectrum; bins != spectrum + BINS; bins += 4, output += 4) {
+    for (phasor *bins = spectrum; bins != spectrum + BINS; bins += 4, body += 4, output += 4) {
+        phasor carriers[4];
         float gains[4];
+        EACH_OF(4) { carriers[lane] = plus(bins[lane], scaled(body[lane], BODY_PHASE_SHARE)); }
         EACH_OF(4) {
-            const octaves own = biased_log2(power_of(bins[lane]) + UNIT_EPSILON) >> 1;
+            const octaves own = biased_log2(power_of(carriers[lane]) + UNIT_EPSILON) >> 1;
             gains[lane] = biased_exp2(magnitude_from_log(output[lane]) - own + root_level);
         }
-        EACH_OF(4) { bins[lane] = scaled(bins[lane], gains[lane]); }
+        EACH_OF(4) { bins[lane] = scaled(carriers[lane], gains[lane]); }
     }
 }
 
 static void synthesise(signal_memory *signal, const int16_t *output, int16_t *out) {
-    impose_magnitudes(signal->stft.spectra[MIC], output, signal->level);
+    impose_magnitudes(signal->stft.spectra[MIC], signal->stft.spectra[BODY], output, signal->level);
     synthesise_hop(&signal->stft, signal->stft.spectra[MIC], out);
 }
 

@@ -16,6 +16,8 @@ STRONGEST_BINS = 5
 LOWEST_PITCH_BIN = 4
 MASK_FLOOR = 0.5
 MASK_REACH_BINS = 3
+# Too little to move the microphone's phase, but it leaves a phase when the microphone is dead.
+BODY_PHASE_SHARE = 0.003
 
 
 class CueFrontEnd(FrontEnd):
@@ -34,15 +36,15 @@ class CueFrontEnd(FrontEnd):
     def analyse(self, body: Tensor, mic: Tensor | None) -> Analysis:
         assert mic is not None
         mic_spectrum = self.stft(mic)
-        mic_power = power(mic_spectrum)
         # The microphone-only ablation hears the microphone on both inputs.
-        body_power = power(self.stft(body)) if self.uses_sensor else mic_power
+        body_spectrum = self.stft(body) if self.uses_sensor else mic_spectrum
+        body_power, mic_power = power(body_spectrum), power(mic_spectrum)
         level = self.level(body_power, mic_power)
         spectra = to_log(torch.stack([mic_power, body_power], -1) / level.unsqueeze(-1))
         active = self.activity(body_power)
         harmonics = torch.where(active, self.harmonic_mask(body_power), MASK_FLOOR)
         inputs = [spectra, harmonics.unsqueeze(-1), active.float().unsqueeze(-1)]
-        return Analysis(inputs, [unit(mic_spectrum) * level.sqrt()])
+        return Analysis(inputs, [unit(mic_spectrum + BODY_PHASE_SHARE * body_spectrum) * level.sqrt()])
 
     def synthesise(self, output: Tensor, analysis: Analysis) -> Tensor:
         return self.istft(magnitude_from_log(output.squeeze(-1)) * analysis.carried[0])
@@ -79,4 +81,5 @@ class CueFrontEnd(FrontEnd):
             "lowest_pitch_bin": LOWEST_PITCH_BIN,
             "mask_floor": MASK_FLOOR,
             "mask_reach_bins": MASK_REACH_BINS,
+            "body_phase_share": BODY_PHASE_SHARE,
         }
