@@ -59,4 +59,6 @@ if [ ! -x .venv/bin/pip ]; then
 fi
 echo "Installing Python packages into .venv; the first time takes about five minutes"
 .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[all]'
+# pip leaves an editable package uncompiled, which slows every start where Python may not write bytecode.
+.venv/bin/python -m compileall -q toolchain
 echo "$wanted" >.venv/installed

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from lightning_fabric import Fabric
-from torch import Tensor, nn
+from torch import Tensor
 
 from ossicle.errors import ToolError
 from ossicle.progress import say
@@ -44,35 +43,6 @@ def _seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
 
 
-def _gradient_step(fabric: Fabric, task: Task, model: nn.Module) -> Callable[[], Tensor]:
-    """A function that draws a batch and leaves its gradients on the weights."""
-
-    def step() -> Tensor:
-        task.zero_grad()
-        loss: Tensor = model()
-        fabric.backward(loss)
-        return loss.detach()
-
-    if not (task.static and fabric.device.type == "cuda" and fabric.world_size == 1):
-        return step
-
-    # These networks are thousands of tiny kernels; replaying them as one graph keeps a GPU busy.
-    statistics = {name: buffer.clone() for name, buffer in task.network.named_buffers()}
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step()
-    with torch.cuda.graph(graph, stream=stream):
-        loss = step()
-    task.network.load_state_dict(statistics, strict=False)
-
-    def replay() -> Tensor:
-        graph.replay()
-        return loss
-
-    return replay
-
-
 class Fitting:
     """Trains a task's network in place, and leaves it with the weights that validated best."""
 
@@ -102,17 +72,18 @@ class Fitting:
             if index == first or index % steps_a_pool == 0:
                 self.task.refill(_seed(seed, rank, steps, index // steps_a_pool))
                 self.task.train()
-                gradient_step = _gradient_step(self.fabric, self.task, self.model)
             torch.manual_seed(_seed(seed, rank, steps, index))
+            self.task.zero_grad()
             with rounded_to_int8(self.rounded):
-                loss = gradient_step()
+                loss = self.model()
+                self.fabric.backward(loss)
             self.optimiser.step(index)
             done = index + 1
             if done % between_validations == 0 or done == steps:
                 self._validate(done)
             if (now := time.monotonic()) - reported > REPORT_SECONDS:
                 left = timedelta(seconds=round((now - started) / (done - first) * (steps - done)))
-                self._say(f"step {done} of {steps}, loss {float(loss):.4f}, {left} left")
+                self._say(f"step {done} of {steps}, loss {loss.item():.4f}, {left} left")
                 self._save(done)
                 reported = now
         if not self.best.weights:

@@ -20,8 +20,6 @@ class Task(nn.Module, ABC):
     """Calling it draws a batch from the seeded generator of its device, and gives the loss."""
 
     measure = "loss"
-    # Whether every call runs the same operations on the same shapes, without the host's help.
-    static = False
 
     def __init__(self, network: Network, data: TrainingData) -> None:
         super().__init__()
@@ -43,8 +41,6 @@ class Task(nn.Module, ABC):
 
 
 class EnhancementTask(Task):
-    static = True
-
     def __init__(self, enhancer: Enhancer, data: TrainingData, batch: int) -> None:
         super().__init__(enhancer.network, data)
         self.enhancer = enhancer
