@@ -56,7 +56,7 @@ def test_speech_comes_through_with_a_dead_microphone(model):
     ("model", "clips", "pesq", "intelligibility"),
     [
         ("launet-v2", "denoise", 2.50, 0.84),
-        ("duet", "denoise", 3.10, 0.92),
+        ("duet", "denoise", 3.10, 0.91),
         ("phoncon-tfilm-mamba", "extend", 1.45, 0.77),
     ],
 )

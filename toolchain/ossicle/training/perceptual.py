@@ -23,7 +23,8 @@ def _bark_bands(hertz: Tensor) -> Tensor:
     """(bins, bands), with a one where the bin lies in the band."""
     barks = 13 * (0.00076 * hertz).atan() + 3.5 * (hertz / 7500).square().atan()
     place = (barks / BAND_BARKS).round().long()
-    return (place[:, None] == place[1:].unique()).float()
+    member: Tensor = place[:, None] == place[1:].unique()
+    return member.float()
 
 
 class ToneLoss(nn.Module):
