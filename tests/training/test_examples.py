@@ -87,13 +87,12 @@ def test_perceptual_losses_follow_pesq_and_stoi(shared):
         assert float(only("envelope", 8000)(*pair)) == pytest.approx(1 - stoi(clean, noisy, 8000), abs=0.04)
 
 
-def test_the_tone_term_is_the_squared_error_of_level_in_bels():
+def test_the_tone_term_charges_for_level_in_bels_and_most_for_large_errors():
     torch.manual_seed(0)
     clean = torch.randn(1, 16000)
-    for gain in (0.1, 1, 10):
-        assert float(only("tone", 8000)(gain * clean, clean)) == pytest.approx(
-            (2 * np.log10(gain)) ** 2, rel=0.1, abs=1e-6
-        )
+    for bels, cost in [(-1, 1.25), (0, 0), (1, 1.25), (2, 8)]:
+        found = only("tone", 8000)(10 ** (bels / 2) * clean, clean)
+        assert float(found) == pytest.approx(cost, rel=0.02, abs=1e-6)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000])
