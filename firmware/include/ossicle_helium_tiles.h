@@ -15,11 +15,11 @@ typedef struct {
 } ossicle_vector_epilogue;
 
 typedef struct {
-    int positions, channels, depth, input_bits, words, input_stride, output_stride;
+    int positions, channels, depth, input_bits, weight_bits, words, input_stride, output_stride;
 } ossicle_vector_matrix;
 
 typedef struct {
-    int positions, channels, input_bits, tap_count;
+    int positions, channels, input_bits, weight_bits, tap_count;
     const int *taps;
     int input_stride;
 } ossicle_vector_depthwise;
@@ -28,8 +28,12 @@ static inline int ossicle_constant_words(const ossicle_vector_epilogue *epilogue
     return 4 * (2 + epilogue->shifts_left + epilogue->rounds_twice);
 }
 
-static inline int32_t ossicle_lane(const int16_t *x, int bits, int index) {
-    return bits == 8 ? ((const int8_t *)x)[index] : x[index];
+static inline int32_t ossicle_lane(const void *array, int bits, int index) {
+    int16_t value;
+    if (bits == 8)
+        return ((const int8_t *)array)[index];
+    memcpy(&value, (const char *)array + 2 * index, sizeof value);
+    return value;
 }
 
 /* `constants` points at this channel's lane of the first vector. */
@@ -51,11 +55,12 @@ static inline void ossicle_fill_vector_tile(const ossicle_vector_matrix *tile,
     const int32_t *constants = words + tile->words - tile->channels / 4 * group_words;
     for (int channel = 0; channel < tile->channels; channel++)
         for (int position = 0; position < tile->positions; position++) {
-            const int8_t *weights = (const int8_t *)words + channel * lanes;
             uint32_t sum = 0;
             for (int index = 0; index < tile->depth; index++)
                 sum += (uint32_t)(ossicle_lane(x + position * tile->input_stride, tile->input_bits, index) *
-                                  weights[index / lanes * lanes * tile->channels + index % lanes]);
+                                  ossicle_lane(words, tile->weight_bits,
+                                               (index / lanes * tile->channels + channel) * lanes +
+                                                   index % lanes));
             ossicle_finish_lane(epilogue, sum, constants + channel / 4 * group_words + channel % 4, output,
                                 position * tile->output_stride + channel);
         }
@@ -64,16 +69,17 @@ static inline void ossicle_fill_vector_tile(const ossicle_vector_matrix *tile,
 static inline void ossicle_vector_windows(const ossicle_vector_depthwise *tile,
                                           const ossicle_vector_epilogue *epilogue, const int16_t *x,
                                           const int32_t *words, void *output) {
+    const int weight_words = tile->tap_count * tile->weight_bits / 8;
     for (int channel = 0; channel < tile->channels; channel++) {
-        const int32_t *group = words + channel / 4 * (tile->tap_count + ossicle_constant_words(epilogue));
+        const int32_t *group = words + channel / 4 * (weight_words + ossicle_constant_words(epilogue));
         const int lane = channel < tile->channels / 4 * 4 ? channel % 4 : channel - (tile->channels - 4);
         for (int position = 0; position < tile->positions; position++) {
             uint32_t sum = 0;
             for (int tap = 0; tap < tile->tap_count; tap++)
                 sum += (uint32_t)(ossicle_lane(x + position * tile->input_stride + tile->taps[tap],
                                                tile->input_bits, channel) *
-                                  ((const int8_t *)group)[4 * tap + lane]);
-            ossicle_finish_lane(epilogue, sum, group + tile->tap_count + lane, output,
+                                  ossicle_lane(group, tile->weight_bits, 4 * tap + lane));
+            ossicle_finish_lane(epilogue, sum, group + weight_words + lane, output,
                                 position * tile->channels + channel);
         }
     }

@@ -173,6 +173,7 @@ class StreamingBuilder(RandomBuilder):
             "bias_ih": self.normal(rows, spread=0.3),
             "bias_hh": self.normal(rows, spread=0.3),
         }
+        weights["weight_bits"] = 16 if units % 3 == 0 else 8
         return self.add(operator, [x], (x.positions, units), **weights, **attributes)
 
     def grow_add(self, x):

@@ -27,6 +27,7 @@ def layer(
     bits: tuple[int, int] = (16, 16),
     rounding: Rounding = Rounding.HIGH_WORD,
     ratio: float | None = None,
+    weight_bits: int = 8,
     **geometry: object,
 ) -> Conv:
     """A quantised layer with random constants, whose outputs spread over their range and past it."""
@@ -38,8 +39,8 @@ def layer(
 
     inputs = [tensor(f"input{index}", (*size, count), bits[0]) for index, count in enumerate(channels)]
     shape = (outputs, *kernel, 1 if geometry.get("depthwise") else sum(channels))
-    largest = min(127, 2 ** (30 - bits[0]) // int(np.prod(shape[1:])))
-    weight = rng.integers(-largest, largest + 1, shape).astype(np.int8)
+    largest = min(2 ** (weight_bits - 1) - 1, 2 ** (30 - bits[0]) // int(np.prod(shape[1:])))
+    weight = rng.integers(-largest, largest + 1, shape).astype(f"int{weight_bits}")
     spread = np.sqrt(weight[0].size) * largest * 2 ** (bits[0] - 1) / 3
     ratios = (ratio or min(2 ** (bits[1] - 2) / spread, 0.24)) * np.resize(
         rng.uniform(0.3, 2, rng.choice([1, outputs, outputs])), outputs
@@ -59,7 +60,7 @@ def layer(
     return node
 
 
-def random_layer(rng: np.random.Generator) -> Conv:
+def random_layer(rng: np.random.Generator, weight_bits: int = 8) -> Conv:
     flat, depthwise = rng.random() < 0.5, rng.random() < 0.3
     pointwise = not depthwise and rng.random() < 0.3
 
@@ -88,8 +89,10 @@ def random_layer(rng: np.random.Generator) -> Conv:
         ((8, 16), Rounding.DOUBLE),
         ((8, 8), Rounding.HIGH_WORD),
     ][rng.integers(6)]
+    rounding = rounding if weight_bits == 8 else Rounding.HIGH_WORD
     geometry = {"stride": stride, "dilation": dilation, "padding": padding, "depthwise": depthwise}
-    return layer(rng, size, channels, outputs, kernel, bits=bits, rounding=rounding, **geometry)
+    numbers = {"bits": bits, "rounding": rounding, "weight_bits": weight_bits}
+    return layer(rng, size, channels, outputs, kernel, **numbers, **geometry)
 
 
 def side_by_side(nodes, **options):

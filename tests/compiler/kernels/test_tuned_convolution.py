@@ -21,6 +21,12 @@ def test_random_layers_are_exact(seed, tmp_path):
     assert_exact(rng, [random_layer(rng) for _ in range(8)], tmp_path)
 
 
+def test_random_layers_with_16_bit_weights_are_exact(rng, tmp_path):
+    nodes = [random_layer(rng, weight_bits=16) for _ in range(8)]
+    nodes.append(layer(rng, (3, 5), [6], 6, (3, 3), padding=SAME, depthwise=True, weight_bits=16))
+    assert_exact(rng, nodes, tmp_path)
+
+
 def test_inputs_too_large_for_one_band_are_exact(rng, tmp_path):
     nodes = [
         layer(rng, (1, 301), [19], 7, (1, 3), padding=(0, 0, 1, 1)),

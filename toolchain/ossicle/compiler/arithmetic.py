@@ -88,9 +88,9 @@ def accumulator_bounds(weight: Array, bias: Array, input_peak: int) -> Array:
 
 
 def quantise_weights(
-    weight: Array, bias: Array, input_peak: int, input_means: Array | float = 0.0
+    weight: Array, bias: Array, input_peak: int, input_means: Array | float = 0.0, bits: int = 8
 ) -> tuple[Array, Array, Array]:
-    """int8 weights, int32 biases and the real value of one accumulator step, for each output channel.
+    """Integer weights, int32 biases and the real value of one accumulator step, for each output channel.
 
     `weight` is [outputs, ...] and already multiplied by the input's scale. A channel whose sum could
     overflow 32 bits on inputs up to `input_peak` gets a coarser step, so none can. The bias makes up for
@@ -99,7 +99,7 @@ def quantise_weights(
     rows, bias = weight.reshape(len(weight), -1).astype(np.float64), bias.astype(np.float64)
     means = np.broadcast_to(input_means, weight.shape).reshape(rows.shape)
     reach = np.abs(rows).sum(axis=1) * input_peak + np.abs(bias)
-    steps = np.maximum(np.abs(rows).max(axis=1) / WEIGHT_LIMIT, reach / ACCUMULATOR_LIMIT)
+    steps = np.maximum(np.abs(rows).max(axis=1) / (2 ** (bits - 1) - 1), reach / ACCUMULATOR_LIMIT)
     steps = np.maximum(steps, np.finfo(np.float32).tiny)
     while True:
         exact = rows / steps[:, None]
@@ -107,7 +107,7 @@ def quantise_weights(
         offsets = np.rint(bias / steps + ((exact - integers) * means).sum(axis=1))
         overflows = accumulator_bounds(integers, offsets, input_peak) > ACCUMULATOR_LIMIT
         if not overflows.any():
-            return integers.astype(np.int8).reshape(weight.shape), offsets.astype(np.int32), steps
+            return integers.astype(f"int{bits}").reshape(weight.shape), offsets.astype(np.int32), steps
         steps = np.where(overflows, steps * 1.01, steps)
 
 

@@ -17,7 +17,7 @@ from ossicle.compiler.passes.dead_channels import remove_dead_channels
 from ossicle.compiler.passes.dead_code import remove_dead_nodes
 from ossicle.compiler.passes.eight_bits import Trial, plan_eight_bits
 from ossicle.compiler.passes.film import raise_film
-from ossicle.compiler.passes.fine_weights import split_weights
+from ossicle.compiler.passes.fine_weights import refine_weights
 from ossicle.compiler.passes.floats import plan_floats
 from ossicle.compiler.passes.linear import fold_linear_pairs, merge_sibling_heads
 from ossicle.compiler.passes.residuals import share_residual_scales
@@ -150,7 +150,7 @@ def quantise_network(
         share_residual_scales(graph)
     read_concats_in_place(graph, generator)
     remove_dead_nodes(graph)
-    split_weights(graph, precise)
+    refine_weights(graph, precise, generator)
     plan_floats(graph, precise)
     if every_tensor_int8:
         prefer_type(graph, NumberType.INT8)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ossicle.compiler.graph import Graph
 from ossicle.compiler.interpreter import Interpreter, checked_inputs
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.operators.floats import runs_in_float
+from ossicle.compiler.operators.recurrent import Recurrent
 from ossicle.compiler.passes.bounds import ranges_to_hold
 from ossicle.compiler.passes.fine_weights import FINE_WEIGHTS
 from ossicle.compiler.tensor import Array, Tensor
@@ -122,7 +123,7 @@ def _costs(exact: Graph, known: Collection[str]) -> dict[str, float]:
     costs = {}
     for node in filter(runs_in_float, exact.nodes):
         costs[node.name] = 2.0 * node.macs + 16 * node.output.size + 64
-        costs[node.name + FINE_WEIGHTS] = 0.8 * node.macs + 6 * node.output.size + 64
+        costs[node.name + FINE_WEIGHTS] = 0.1 * node.macs + 0.2 * node.parameters + 16
     return {name: cost for name, cost in costs.items() if name in known}
 
 
@@ -151,7 +152,7 @@ def _shortfall(network: Twins, stream: ReferenceRun, floor_db: float) -> str:
 def _harm(network: Twins, stream: ReferenceRun) -> dict[str, float]:
     """By name, the share of error that each integer layer would bring to the outputs if it alone rounded.
 
-    With FINE_WEIGHTS after a convolution's name, the part of that which comes from its weights.
+    With FINE_WEIGHTS after a layer's name, the part of that which comes from its weights.
     """
     exact, graph = network
     twins = {node.output.name: node for node in exact.nodes}
@@ -183,8 +184,12 @@ def _harm(network: Twins, stream: ReferenceRun) -> dict[str, float]:
         if isinstance(twin, Conv):
             reals = [own.real(each) for own, each in zip(node.inputs, operands, strict=True)]
             (best,) = _rounded([node.output], [reference.run_node(twin, reals, count)])
-            share = 1 - _power(best - results) / (_power(error) + _TINY)
-            harm[twin.name + FINE_WEIGHTS] = harm[twin.name] * share
+        elif isinstance(node, Recurrent) and not node.narrow:
+            best = node.output.real(integers.run_node(replace(node, weight_bits=16), operands, count))
+        else:
+            continue
+        share = 1 - _power(best - results) / (_power(error) + _TINY)
+        harm[twin.name + FINE_WEIGHTS] = harm[twin.name] * share
     return harm
 
 

@@ -17,6 +17,8 @@ class Backend:
 
     multiplies_bytes = True
     """Its kernels read int8 as it lies, so with 8-bit activations every tensor that can be int8 is."""
+    takes_fine_weights = True
+    """Its products can have int16 weights."""
 
     def rounding(self, activation_bits: int) -> Rounding:
         """How the layers that we quantise requantise. Imported int8 layers keep their own way."""

@@ -32,7 +32,7 @@ class Conv(Operator):
 
     weight: Array
     """[outputs, height, width, inputs]. Depthwise: [outputs, height, width, 1], and output o reads
-    input o // depth_multiplier. Float, then int8."""
+    input o // depth_multiplier. Float, then integers."""
     bias: Array
     """Float, then int32."""
     stride: tuple[int, int] = (1, 1)
@@ -44,6 +44,8 @@ class Conv(Operator):
     """The activation, in real values: (0, inf) is ReLU."""
     requantisation: Requantisation | None = None
     """With one multiplier and shift for each output channel."""
+    weight_bits: int = 8
+    """Or 16, of which a row keeps as many as its 32-bit sum has room for."""
 
     number_types: ClassVar[tuple[NumberType, ...]] = INTEGER_TYPES
     mixes_types: ClassVar[bool] = True
@@ -168,7 +170,7 @@ class Conv(Operator):
         means = np.concatenate([tensor.mean_steps for tensor in self.inputs])
         if self.depthwise:
             scales, means = np.repeat([scales, means], self.depth_multiplier, axis=1).reshape(2, -1, 1, 1, 1)
-        return quantise_weights(self.weight * scales, self.bias, self._input_peak, means)
+        return quantise_weights(self.weight * scales, self.bias, self._input_peak, means, self.weight_bits)
 
     def taps(self, inputs: list[Array], dtype: type[np.float32 | np.float64]) -> Iterator[Array]:
         """What each tap of the kernel reads, as [hops * positions, channels]."""

@@ -31,7 +31,7 @@ VECTOR_SLACK = READ_SLACK // 2
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """int8 weights times int16 vectors, plus a bias, as int32 values below 2**30."""
+    """Integer weights times int16 vectors, plus a bias, as int32 values below 2**30."""
 
     weight: Array
     bias: Array
@@ -42,9 +42,11 @@ class Projection:
     input_peak: int = INPUT_PEAK
 
     @classmethod
-    def of(cls, weight: Array, bias: Array, source: Tensor, means: Array) -> "Projection":
+    def of(cls, weight: Array, bias: Array, source: Tensor, means: Array, bits: int = 8) -> "Projection":
         """With steps in real units. `means` are those of the vectors, in the steps of their `source`."""
-        integers = quantise_weights(weight * np.float64(source.format.scale), bias, _GUARDED_PEAK, means)
+        integers = quantise_weights(
+            weight * np.float64(source.format.scale), bias, _GUARDED_PEAK, means, bits
+        )
         return cls(*integers, input_peak=-source.format.low)
 
     @property
@@ -110,6 +112,7 @@ def portable_product(batch: Batch) -> Product:
     # Whole SIMD registers, so that a host compiler needs no loop for the remainder.
     weight = np.pad(projection.weight, ((0, 0), (0, aligned(depth, VECTOR_SLACK) - depth)))
     name = f"project_{rows}x{weight.shape[1]}_{batch.count}_by_{batch.stride}_{projection.narrowing or 0}"
+    name += "_fine" * (weight.dtype == np.int16)
     source = render("portable/product.c.j2", name=name, batch=batch, rows=rows, depth=weight.shape[1])
     constants = product_constants(batch, weight)
     needs = Kernel(constants=constants, functions=[Function(name, source)])

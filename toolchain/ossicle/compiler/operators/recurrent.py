@@ -60,6 +60,8 @@ class Recurrent(Projecting):
     scratch_bytes: int = TILE_BYTES
     carried: bool = False
     """Along positions, each hop goes on from where the last one ended."""
+    weight_bits: int = 8
+    """As a Conv's."""
 
     has_cell: ClassVar[bool]
     own_parameters: ClassVar[tuple[str, ...]]
@@ -104,8 +106,9 @@ class Recurrent(Projecting):
     def sums(self) -> GateSums:
         offsets, gains = self._gate_adjustments()
         source, hidden = self.inputs[0], self.output
-        from_input = Projection.of(self.weight_ih, self.bias_ih + offsets, source, source.mean_steps)
-        from_hidden = Projection.of(self.weight_hh, self.bias_hh, hidden, hidden.mean_steps)
+        bits = 8 if self.narrow else self.weight_bits
+        from_input = Projection.of(self.weight_ih, self.bias_ih + offsets, source, source.mean_steps, bits)
+        from_hidden = Projection.of(self.weight_hh, self.bias_hh, hidden, hidden.mean_steps, bits)
         if self.narrow:
             from_input, from_hidden = from_input.narrowed(GATE_REACH), from_hidden.narrowed(GATE_REACH)
         from_hidden = from_hidden.scaled(gains)

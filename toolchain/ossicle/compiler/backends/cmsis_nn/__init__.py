@@ -20,6 +20,8 @@ from ossicle.compiler.target import Target
 
 
 class CmsisBackend(Backend):
+    takes_fine_weights = False
+
     def rounding(self, activation_bits: int) -> Rounding:
         return ROUNDINGS[activation_bits]
 

@@ -85,7 +85,7 @@ def _with_dead_channels_plain(node: Conv, peak: int) -> Conv:
     plain = replace(
         scales, multiplier=np.where(dead, 2**30, scales.multiplier), shift=np.where(dead, -1, scales.shift)
     )
-    weight = np.where(dead.reshape(-1, 1, 1, 1), 0, node.weight)
+    weight = node.weight * ~dead.reshape(-1, 1, 1, 1)
     return replace(node, weight=weight, bias=np.where(dead, 4 * least, node.bias), requantisation=plain)
 
 
@@ -168,7 +168,8 @@ def _depthwise_tiles(
     def tile(count: int) -> WindowTile:
         shape = count, channels, taps, staging.position_stride, epilogue
         if tuning.vectorises(channels) and not part.interleaved:
-            return HeliumDepthwiseTile(*shape, input_bits=8 if staging.paired else 16)
+            bits = (8, 8) if staging.paired else (16, 8 * staging.node.weight.itemsize)
+            return HeliumDepthwiseTile(*shape, *bits)
         return DepthwiseTile(*shape, interleaved=part.interleaved)
 
     return [tile(count) for count in (positions, columns.outputs % positions) if count]

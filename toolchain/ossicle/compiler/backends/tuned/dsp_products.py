@@ -125,9 +125,10 @@ def _streams(work: Workload, weight_bytes: int, kept_in_cache: int) -> bool:
     return work.lines * work.positions <= STREAMING_USES * fetches and weight_bytes > SMALL_BYTES
 
 
-def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspTiling]:
-    outputs = len(matrix.weights)
-    streams = _streams(work, matrix.weights.size, tuning.kept_in_cache)
+def _ways(matrix: Matrix, tuning: Tuning) -> list[tuple[Packing, bool]]:
+    """Each packing that can hold the weights, and whether they are widened to it as the layer runs."""
+    if matrix.weight_bits == 16:
+        return [(Packing.WIDE, False)]
     ways = [
         (Packing.STACKED if _can_stack(matrix) else Packing.BYTES, False),
         (Packing.WIDE, False),
@@ -135,6 +136,12 @@ def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspT
     ]
     if tuning.rules.has_quick_long_sums and matrix.weights.min() > -128:
         ways.append((Packing.LONG, False))
+    return ways
+
+
+def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspTiling]:
+    outputs, ways = len(matrix.weights), _ways(matrix, tuning)
+    streams = _streams(work, matrix.weights.nbytes, tuning.kept_in_cache)
     for (positions, channels), (packing, widened) in ((shape, way) for shape in TILE_SHAPES for way in ways):
         if positions > work.positions or channels > outputs:
             continue
@@ -153,7 +160,7 @@ def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspT
         if widened:
             fits = channels == 2 and not tile.along_channels and 4 * tile.words <= WIDENED_STACK_BYTES
         elif packing is Packing.WIDE:
-            fits = outputs == 1 or 2 * matrix.weights.size <= WIDE_FLASH_BYTES
+            fits = outputs == 1 or len(ways) == 1 or 2 * matrix.weights.size <= WIDE_FLASH_BYTES
         else:
             fits = channels % 2 == 0 and (
                 packing is not Packing.LONG or positions * channels <= MOST_LONG_SUMS

@@ -16,7 +16,7 @@ from ossicle.compiler.tensor import Array
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Integer weights [outputs, depth] and what becomes of their sums."""
+    """int8 or int16 weights [outputs, depth] and what becomes of their sums."""
 
     weights: Array
     bias: Array
@@ -25,6 +25,10 @@ class Matrix:
     input_peak: int
     input_bits: int = 16
     """Eight where each int16 place of the input holds two values, which only Helium can read."""
+
+    @property
+    def weight_bits(self) -> int:
+        return 8 * self.weights.itemsize
 
     def tile_rows(self, channels: int) -> Array:
         """The rows of each tile. The last tile overlaps the one before, and so needs no code of its own."""

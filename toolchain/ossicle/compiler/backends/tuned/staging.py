@@ -63,7 +63,7 @@ def in_pairs(node: Conv) -> Conv | None:
     """An int8 layer with each two input channels seen as one int16, so that staging keeps them as bytes."""
     if any(each.format.bits != 8 or each.channels % 2 or each.constant is not None for each in node.inputs):
         return None
-    if node.depthwise and node.depth_multiplier > 1:
+    if (node.depthwise and node.depth_multiplier > 1) or node.weight.dtype != np.int8:
         return None
 
     def pairs(values: Array) -> Array:
@@ -199,7 +199,7 @@ class Staging:
         """[outputs, height, width, channels] weights as rows that match a staged window."""
         outputs = len(weight)
         taps = weight.reshape(outputs, self.rows.taps, self.columns.taps, -1).swapaxes(1, 2)
-        cells = np.where(self.cell_order < 0, 0, taps[..., self.cell_order])
+        cells = taps[..., self.cell_order] * (self.cell_order >= 0)
         columns = cells.reshape(outputs, 1 if self.gathers_columns else self.columns.taps, -1)
         return np.pad(columns, ((0, 0), (0, 0), (0, self.column - columns.shape[2]))).reshape(outputs, -1)
 

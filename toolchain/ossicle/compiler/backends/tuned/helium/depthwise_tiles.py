@@ -26,10 +26,11 @@ _BASES = ("r0", "r2", "r4", "r5", "r6")
 
 @dataclass(frozen=True)
 class HeliumDepthwiseTile(VectorRoutine, WindowTile):
-    """Each group of channels has a word of weights a tap, then the epilogue's constants. The last group
+    """Each group of channels has four weights a tap, then the epilogue's constants. The last group
     overlaps the one before."""
 
     input_bits: int
+    weight_bits: int
 
     template: ClassVar[str] = "tuned/helium_depthwise_tile.c.j2"
 
@@ -48,7 +49,7 @@ class HeliumDepthwiseTile(VectorRoutine, WindowTile):
     def words_for(self, weights: Array, bias: Array, scales: Requantisation, order: Array) -> Array:
         firsts = np.minimum(np.arange(0, self.channels, LANES), self.channels - LANES)
         groups = firsts[:, None] + np.arange(LANES)
-        packed = np.ascontiguousarray(weights[groups].swapaxes(1, 2), np.int8).view(np.int32)[..., 0]
+        packed = weights[groups].swapaxes(1, 2).reshape(len(groups), -1).copy().view(np.int32)
         return np.hstack([packed, self.vector_epilogue.constants(bias, scales, groups)]).ravel()
 
     def write(self, code: VectorListing) -> None:
@@ -77,7 +78,7 @@ class HeliumDepthwiseTile(VectorRoutine, WindowTile):
             return f"[{base}, #{offset - bases[base]}]"
 
         for index, tap in enumerate(self.taps):
-            code.load_lanes(_WEIGHTS, 8, f"[{WORDS}], #{LANES}")
+            code.load_lanes(_WEIGHTS, self.weight_bits, f"[{WORDS}], #{LANES * self.weight_bits // 8}")
             for position, total in enumerate(sums):
                 code.load_lanes(_VALUES, self.input_bits, address(2 * (tap + position * self.input_stride)))
                 code.append(f"vmul.i32 {_VALUES if index else total}, {_VALUES}, {_WEIGHTS}")

@@ -10,6 +10,7 @@ from ossicle.compiler.backends.tuned.helium.vectors import (
     EVEN_REGISTERS,
     INPUT,
     LANES,
+    SUFFIXES,
     VECTOR_BYTES,
     WORDS,
     VectorEpilogue,
@@ -27,10 +28,11 @@ _INPUTS, _LIMIT = (INPUT, "r5"), "r11"
 
 @dataclass(frozen=True)
 class HeliumMatrixTile(VectorRoutine, ProductTile):
-    """A step takes one vector of inputs. Its words are int8 weights, step by step and channel by channel,
+    """A step takes one vector of inputs. Its words are weights, step by step and channel by channel,
     then the epilogue's constants."""
 
     input_bits: int
+    weight_bits: int
     depth: int
 
     template: ClassVar[str] = "tuned/helium_matrix_tile.c.j2"
@@ -48,13 +50,18 @@ class HeliumMatrixTile(VectorRoutine, ProductTile):
         return 8 * VECTOR_BYTES // self.input_bits
 
     @property
+    def weight_step(self) -> int:
+        """Bytes of one channel's weights."""
+        return self.step_inputs * self.weight_bits // 8
+
+    @property
     def steps(self) -> int:
         return -(-self.depth // self.step_inputs)
 
     @property
     def words(self) -> int:
         return (
-            self.channels * self.steps * self.step_inputs // 4
+            self.channels * self.steps * self.weight_step // 4
             + self.channels // LANES * self.vector_epilogue.words
         )
 
@@ -81,13 +88,13 @@ class HeliumMatrixTile(VectorRoutine, ProductTile):
 
     def _step(self, code: VectorListing, opcode: str) -> None:
         """Loads and multiplies take turns, since the two units overlap."""
-        bits, suffix = self.input_bits, "b" if self.input_bits == 8 else "h"
+        bits = self.input_bits
         inputs = [
-            f"vldr{suffix}.s{bits} q{position}, [{pointer}], #{VECTOR_BYTES}"
+            f"vldr{SUFFIXES[bits]}.s{bits} q{position}, [{pointer}], #{VECTOR_BYTES}"
             for position, pointer in enumerate(_INPUTS[: self.positions])
         ]
         weights = [
-            f"vldrb.s{bits} q{2 + channel % 2}, [{WORDS}], #{self.step_inputs}"
+            f"vldr{SUFFIXES[self.weight_bits]}.s{bits} q{2 + channel % 2}, [{WORDS}], #{self.weight_step}"
             for channel in range(self.channels)
         ]
         code += [inputs[0], weights[0]]
@@ -129,7 +136,7 @@ class HeliumTiling(Tiling[HeliumMatrixTile]):
         rows = matrix.tile_rows(tile.channels)
         weights = np.pad(matrix.weights, ((0, 0), (0, tile.steps * tile.step_inputs - tile.depth)))[rows]
         by_step = weights.reshape(len(rows), tile.channels, tile.steps, -1).swapaxes(1, 2)
-        packed = np.ascontiguousarray(by_step, np.int8).reshape(len(rows), -1).view(np.int32)
+        packed = np.ascontiguousarray(by_step).reshape(len(rows), -1).view(np.int32)
         constants = tile.vector_epilogue.constants(matrix.bias, matrix.requantisation, rows)
         return Constant(name, np.hstack([packed, constants]).ravel(), reads=self.workload.passes)
 
@@ -154,6 +161,7 @@ def helium_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[H
             along_channels=work.one_call and work.positions == positions,
             unrolled_steps=1,
             input_bits=matrix.input_bits,
+            weight_bits=matrix.weight_bits,
             depth=depth,
         )
         rest = replace(tile, positions=1) if work.positions % positions else None

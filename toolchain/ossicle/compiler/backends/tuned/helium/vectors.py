@@ -20,7 +20,7 @@ VECTOR_BYTES = 16
 WORDS, INPUT, OUTPUT, END = "r1", "r3", "r7", "r9"
 EVEN_REGISTERS = ("r0", "r2", "r4", "r6", "r8", "r10", "r12", "lr")
 _LOW, _HIGH = "q4", "q5"
-_SUFFIXES = {8: "b", 16: "h", 32: "w"}
+SUFFIXES = {8: "b", 16: "h", 32: "w"}
 
 
 def reach(bits: int) -> int:
@@ -43,7 +43,7 @@ class VectorListing(list[str]):
             self.append(f"rsb {register}, {register}, #0")
 
     def load_lanes(self, vector: str, bits: int, address: str) -> None:
-        self.append(f"vldr{_SUFFIXES[bits]}.s32 {vector}, {address}")
+        self.append(f"vldr{SUFFIXES[bits]}.s32 {vector}, {address}")
 
     def next_tile(self, step: int) -> None:
         self.add(OUTPUT, OUTPUT, step)
@@ -118,7 +118,7 @@ class VectorEpilogue:
             if abs(distance) > reach(scalar.bits):
                 code.add("r0", OUTPUT, distance)
                 base, distance = "r0", 0
-            code.append(f"vstr{_SUFFIXES[scalar.bits]}.32 {each}, [{base}, #{distance}]")
+            code.append(f"vstr{SUFFIXES[scalar.bits]}.32 {each}, [{base}, #{distance}]")
 
 
 @dataclass(frozen=True)
