@@ -12,6 +12,6 @@ void host_process(model_state *state, const int16_t *body, const int16_t *mic, i
     }
 }
 
-int host_health(const model_state *state, int input) {
-    return (int)model_health(state, (ossicle_input)input);
+int host_health(const model_state *state, int channel) {
+    return (int)model_health(state, (ossicle_input)(channel + !MODEL_HEARS_BODY));
 }

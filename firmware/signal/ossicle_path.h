@@ -42,7 +42,7 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
     stft_memory *stft = &signal->stft;
     float mean_powers[2];
     advance_history(stft);
-    remember(stft, OSSICLE_BODY, USES_SENSOR ? body : mic);
+    remember(stft, 0, HEARS_BODY && USES_SENSOR ? body : mic);
     if (CHANNELS > 1) {
         remember(stft, LAST_CHANNEL, mic);
     }

@@ -11,6 +11,7 @@ from pystoi import stoi
 
 from ossicle.audio.corpora import load_corpus
 from ossicle.audio.files import read_audio
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO_BODY, DEMO_CLEAN, DEMO_MIC, Recording, recording_or_demo
 from ossicle.audio.tracks import IN_STEP
 from ossicle.cli.main import main
@@ -58,10 +59,10 @@ def test_any_delay_and_drift_within_the_limits_is_found(recording, pair, seed):
     noisy = mic + random.normal(0, mic.std(), len(mic))
     found = recording(skewed(body, delay, ppm, 16000) * random.choice([-1, 1]), noisy, 16000)
     for seconds in (0, len(mic) / 16000):
-        assert found.tracks(True)[0].timing.lag(seconds) == pytest.approx(
+        assert found.tracks(Hears.BOTH)[0].timing.lag(seconds) == pytest.approx(
             delay + seconds * ppm / 1e6, abs=6e-4
         )
-    assert [len(signal) for signal in found.read(RATE, True)] == [found.length(RATE, True)] * 2
+    assert [len(signal) for signal in found.read(RATE, Hears.BOTH)] == [found.length(RATE, Hears.BOTH)] * 2
 
 
 def test_a_long_recording_comes_back_into_step_in_flat_memory(recording, pair):
@@ -69,7 +70,7 @@ def test_a_long_recording_comes_back_into_step_in_flat_memory(recording, pair):
         mic, body = pair(seconds=seconds)[:, ::2]
         found = recording(np.pad(soxr.resample(body, RATE, RATE * 1.0009), (4000, 0)), mic)
         tracemalloc.start()
-        for block in found.blocks(RATE, True):
+        for block in found.blocks(RATE, Hears.BOTH):
             last = block[0][-RATE:-100]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -100,13 +101,17 @@ HARMLESS = {
 
 @pytest.mark.parametrize("case", HARMLESS)
 def test_a_pair_that_needs_no_repair_comes_through_untouched(recording, case):
-    np.testing.assert_array_equal(recording(*HARMLESS[case]).read(RATE, True), np.float32(HARMLESS[case]))
+    np.testing.assert_array_equal(
+        recording(*HARMLESS[case]).read(RATE, Hears.BOTH), np.float32(HARMLESS[case])
+    )
 
 
 def test_trust_keeps_the_timing_and_skips_the_checks(recording):
     late = np.roll(MIC, 800)
-    np.testing.assert_array_equal(recording(late, BODY, trust_pairs=True).read(RATE, True), [late, BODY])
-    np.testing.assert_array_equal(*Recording(DEMO_MIC, DEMO_MIC, trust_pairs=True).read(RATE, True))
+    np.testing.assert_array_equal(
+        recording(late, BODY, trust_pairs=True).read(RATE, Hears.BOTH), [late, BODY]
+    )
+    np.testing.assert_array_equal(*Recording(DEMO_MIC, DEMO_MIC, trust_pairs=True).read(RATE, Hears.BOTH))
 
 
 KNOCKS = np.convolve(np.arange(len(BODY)) % 4000 == 0, hiss(1200, -12), "same")
@@ -130,18 +135,18 @@ LAYOUTS = {
 def test_each_layout_gives_the_same_two_signals(recording, layout):
     body, mic, channel = LAYOUTS[layout]
     found = recording(body, mic, body_channel=channel)
-    np.testing.assert_allclose(found.read(RATE, True), [BODY, MIC], atol=1e-3)
-    np.testing.assert_allclose(found.read(RATE, False)[0][: len(BODY)], BODY, atol=1e-3)
+    np.testing.assert_allclose(found.read(RATE, Hears.BOTH), [BODY, MIC], atol=1e-3)
+    np.testing.assert_allclose(found.read(RATE, Hears.BODY)[0][: len(BODY)], BODY, atol=1e-3)
 
 
 def test_a_short_sensor_is_filled_with_silence(recording):
-    found = recording(BODY[:20000], MIC).read(RATE, True)
+    found = recording(BODY[:20000], MIC).read(RATE, Hears.BOTH)
     np.testing.assert_array_equal(found, [np.pad(BODY[:20000], (0, len(MIC) - 20000)), MIC])
 
 
 def test_a_sensor_in_physical_units_is_not_clipped_as_gravity_swings(recording):
     gravity = 9.81 * np.cos(np.arange(len(BODY)) / RATE / 2)
-    (found,) = recording(40 * BODY + gravity).read(RATE, False)
+    (found,) = recording(40 * BODY + gravity).read(RATE, Hears.BODY)
     assert np.abs(found).max() == pytest.approx(1, abs=0.01)
     assert np.corrcoef(found, BODY)[0, 1] > 0.95
 
@@ -164,14 +169,14 @@ def test_a_sensor_in_physical_units_is_not_clipped_as_gravity_swings(recording):
 )
 def test_what_cannot_be_repaired_is_refused(recording, body, mic, channel, cause):
     with pytest.raises(InputError, match=cause):
-        recording(body, mic, body_channel=channel).read(RATE, True)
+        recording(body, mic, body_channel=channel).read(RATE, Hears.BOTH)
 
 
 def test_dropped_samples_are_told_and_not_trained_on(recording, save, pair, caplog):
     mic, body = pair(seconds=48)
     jumped = np.r_[body[:580000], body[584000:], np.zeros(4000)]
     with caplog.at_level(logging.INFO, "ossicle"):
-        assert recording(jumped, mic, 16000).tracks(True)[0].timing == IN_STEP
+        assert recording(jumped, mic, 16000).tracks(Hears.BOTH)[0].timing == IN_STEP
     assert "jumps" in caplog.text
     with pytest.raises(InputError, match="jumps"):
         load_corpus([str(save("both.wav", [mic, jumped]))], RATE)
@@ -211,11 +216,11 @@ def test_real_pairs_are_left_alone_and_real_swaps_are_found(shared):
     assert len(pairs) == 74
     for body, clean, noisy in pairs:
         for mic in filter(lambda path: path.exists(), (clean, noisy)):
-            track = Recording(body, mic).tracks(True)[0]
+            track = Recording(body, mic).tracks(Hears.BOTH)[0]
             assert (track.timing, track.offset, track.gain) == (IN_STEP, None, 1), mic
         if noisy.exists():
             with pytest.raises(InputError, match="swapped"):
-                Recording(noisy, body).tracks(True)
+                Recording(noisy, body).tracks(Hears.BOTH)
     for folder in ("train/pairs", "train/pairs-vibravox", "test/wide-other", "test/in-ear"):
         assert load_corpus([str(shared / "audio" / folder)], RATE).notes == []
 
@@ -227,6 +232,6 @@ def test_real_pairs_come_back_into_step_through_real_noise(shared, recording):
             delay, ppm = random.uniform(-1, 1), random.uniform(-1000, 1000)
             found = recording(skewed(read_audio(body, RATE), delay, ppm), read_audio(noisy, RATE))
             middle = soundfile.info(noisy).duration / 2
-            assert found.tracks(True)[0].timing.lag(middle) == pytest.approx(
+            assert found.tracks(Hears.BOTH)[0].timing.lag(middle) == pytest.approx(
                 delay + middle * ppm / 1e6, abs=1e-3
             )

@@ -18,7 +18,7 @@ REPEATS = 30
 def streamed(request):
     """The rate, the clean demo clip, the inputs, and the output for each of two minutes' repeats of them."""
     with open_engine(request.param) as engine:
-        inputs = DEMO.read(engine.rate, engine.needs_mic)
+        inputs = DEMO.read(engine.rate, engine.hears)
         outputs = engine.enhance(*(np.tile(signal, REPEATS) for signal in inputs)).reshape(REPEATS, -1)
         return engine.rate, read_audio(DEMO_CLEAN, engine.rate), inputs, outputs
 
@@ -46,7 +46,7 @@ def test_no_band_whistles_or_is_muffled(streamed):
 @pytest.mark.parametrize("model", ["launet-v2", "duet"])
 def test_speech_comes_through_with_a_dead_microphone(model):
     with open_engine(model) as engine:
-        body, mic = DEMO.read(engine.rate, engine.needs_mic)
+        body, mic = DEMO.read(engine.rate, engine.hears)
         output = engine.enhance(body, np.zeros_like(mic))
     clean = read_audio(DEMO_CLEAN, 8000)
     assert stoi(clean, output, 8000) > stoi(clean, body, 8000)

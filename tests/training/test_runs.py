@@ -7,6 +7,7 @@ import pytest
 import soundfile
 import torch
 
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO
 from ossicle.cli.main import main
 from ossicle.models.enhancer import load_enhancer
@@ -188,7 +189,7 @@ def test_the_guard_allows_the_gain_that_a_weak_sensor_needs(recordings, tmp_path
     arrays, notes = load_arrays(stored.weights_path(0))
     arrays["head.bias"] = arrays["head.bias"] + 40 * LOG_SCALE * np.log(10, dtype=np.float32) / 10
     save_arrays(stored.weights_path(0), arrays, {"kept": notes["kept"]})
-    demo = DEMO.read(16000, needs_mic=False)[0] / 100
+    demo = DEMO.read(16000, Hears.BODY)[0] / 100
     with open_engine(stored, "float") as louder, open_engine("phoncon-lstm", "float", prune=0) as usual:
         gain = louder.enhance(demo).std() / usual.enhance(demo).std()
     assert gain == pytest.approx(100, rel=0.15)

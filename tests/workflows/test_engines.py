@@ -58,7 +58,7 @@ def test_engines_agree(model):
     outputs = {}
     for name in ("float", "int", "firmware"):
         with open_engine(model, name) as engine:
-            signals = [signal[:9001] for signal in DEMO.read(engine.rate, engine.needs_mic)]
+            signals = [signal[:9001] for signal in DEMO.read(engine.rate, engine.hears)]
             outputs[name] = engine.enhance(*signals)
             if name == "int":
                 assert np.array_equal(engine.enhance(*signals), outputs[name]), "state must be reset"

@@ -102,7 +102,7 @@ def test_nan_anywhere_in_the_state_is_not_heard_and_does_not_stay(name, poison):
 @pytest.mark.parametrize("model", shipped_names())
 def test_a_shipped_model_stays_quiet_for_ten_minutes(model):
     with open_engine(model) as engine:
-        rate, speech = engine.rate, DEMO.read(engine.rate, engine.needs_mic)
+        rate, speech = engine.rate, DEMO.read(engine.rate, engine.hears)
         for sound, level in ((hiss, -60), (hum, -50), (clicks, -50), (chewing, -35)):
             noises = [at_level(sound(int(SOAK_MINUTES * 60 * rate), rate, seed), level) for seed in (0, 5)]
             heard = [pcm(np.concatenate(parts)) / 32768 for parts in zip(speech, noises, strict=False)]

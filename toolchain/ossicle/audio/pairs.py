@@ -94,6 +94,13 @@ def sensor_alone(body: AudioSource, options: PairOptions) -> Pair:
     return pair
 
 
+def microphone_alone(mic: AudioSource) -> Pair:
+    with sketched(mic) as channels:
+        pair = Pair(best_microphone(channels, []).track())
+    pair.notes += _channel_notes(pair)
+    return pair
+
+
 def second_microphone(clean: Track, noisy: AudioSource, options: PairOptions) -> Pair:
     """A noisy microphone, brought into step with the clean one."""
     with sketched(clean.source) as references, sketched(noisy) as channels:

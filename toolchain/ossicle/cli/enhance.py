@@ -10,10 +10,11 @@ from ossicle.support.progress import say
 
 def enhance(
     model: options.Model,
-    body: Annotated[
-        Path, typer.Option(metavar="FILE", help="The body sensor's recording, or a file of both signals.")
-    ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .wav or .flac to write.")],
+    body: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The body sensor's recording, or a file of both signals."),
+    ] = None,
     mic: options.Mic = None,
     body_channel: training_options.BodyChannel = None,
     trust_pairs: training_options.TrustPairs = False,
@@ -35,6 +36,8 @@ def enhance(
     from ossicle.support.outputs import check_replaceable, keep_inputs
     from ossicle.workflows.engines import find_audio_model, open_engine
 
+    if not (body or mic):
+        raise InputError("give the recording with --body, --mic or both")
     keep_inputs([body, mic], [output])
     if engine == "firmware":
         check_replaceable(output)  # The quicker engines first see whether they would write the same bytes.
@@ -42,9 +45,9 @@ def enhance(
         raise InputError("--board, --port and --probe go with --engine firmware")
     stored, recording = find_audio_model(model), recording_or_demo(body, mic, body_channel, trust_pairs)
     # Bad audio is reported before any time goes into a build.
-    recording.tracks(stored.recipe.uses_mic)
-    if mic and not stored.recipe.uses_mic:
-        say(f"{stored.name} hears the body sensor alone; --mic is not used")
+    recording.tracks(hears := stored.recipe.hears)
+    if body and mic and hears.channels == 1:
+        say(f"{stored.name} hears {hears.words}; --{'mic' if hears.body else 'body'} is not used")
     with open_engine(
         stored, engine, prune, backend, target=options.site(board, emulate, port, probe)
     ) as runner:

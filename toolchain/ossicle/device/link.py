@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -138,13 +139,17 @@ class Link:
         *_, length, _, _ = _INFO.unpack(self._read(_INFO_BUFFER, _INFO.size))
         return dict(json.loads(zlib.decompress(self._read(_MANIFEST_BUFFER, length))))
 
+    @cached_property
+    def _hears_body(self) -> bool:
+        return bool(self.manifest().get("description", {}).get("needs_body", True))
+
     def reset(self) -> None:
         """Return the model to its state before any input."""
         self._session.transact(Action.RESET)
 
     def process(
         self,
-        body: NDArray[np.int16],
+        body: NDArray[np.int16] | None,
         mic: NDArray[np.int16] | None = None,
         *,
         capture: bool = False,
@@ -153,7 +158,9 @@ class Link:
         """Enhance one hop. `capture` also fetches the network's inputs and outputs, `layers` their costs."""
         if not self._hop:
             raise InputError("the board holds a bare network, which takes tensors and not audio")
-        channels = [channel for channel in (body, mic) if channel is not None][: self._channels]
+        channels = [channel for channel in (body, mic) if channel is not None]
+        if len(channels) > self._channels:
+            channels = channels[:1] if self._hears_body else channels[1:]
         forms = [(channel.shape, channel.dtype) for channel in channels]
         if forms != [((self._hop,), np.dtype(np.int16))] * self._channels:
             raise InputError(f"this firmware takes {self._channels} channel(s) of {self._hop} int16 samples")

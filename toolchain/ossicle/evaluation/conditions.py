@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ossicle.audio.files import Samples, from_pcm, to_pcm
+from ossicle.audio.hearing import Hears
 from ossicle.evaluation.clips import ScoredClip, at_level
 
 NORMAL = "normal"
@@ -65,7 +66,12 @@ class Condition:
     mic: Change = _unchanged
     talker: bool = False
     dead: str | None = None  # This input holds no speech, so it gets no score of its own.
-    needs_mic: bool = False  # It means nothing to a model that hears the sensor alone.
+    needs_both: bool = False
+
+    def applies_to(self, hears: Hears) -> bool:
+        """Whether it changes anything that such a model hears, and leaves it some speech."""
+        changed = hears.pick(self.body is not _unchanged, self.talker or self.mic is not _unchanged)
+        return any(changed) and (hears.channels == 2 or not self.needs_both)
 
 
 CONDITIONS = {
@@ -75,15 +81,15 @@ CONDITIONS = {
     "sensor-quiet": Condition(_gain(-12)),
     "sensor-loud": Condition(_gain(12)),
     "sensor-inverted": Condition(_times(-1)),
-    "sensor-early": Condition(_delayed(-2), needs_mic=True),
-    "sensor-late": Condition(_delayed(2), needs_mic=True),
-    "talker": Condition(talker=True, needs_mic=True),
+    "sensor-early": Condition(_delayed(-2), needs_both=True),
+    "sensor-late": Condition(_delayed(2), needs_both=True),
+    "talker": Condition(talker=True),
     "clipping": Condition(_clipped, _clipped),
     "long-silence": Condition(_after_silence(_SENSOR_SEED), _after_silence(_MIC_SEED)),
-    "dead-sensor": Condition(_only_floor(_SENSOR_SEED, -70), dead="body", needs_mic=True),
-    "hissing-sensor": Condition(_only_floor(_SENSOR_SEED, -40), dead="body", needs_mic=True),
-    "humming-sensor": Condition(_only_floor(_SENSOR_SEED, -70, -40), dead="body", needs_mic=True),
-    "dead-microphone": Condition(mic=_only_floor(_MIC_SEED, -70, -70), dead="mic", needs_mic=True),
+    "dead-sensor": Condition(_only_floor(_SENSOR_SEED, -70), dead="body", needs_both=True),
+    "hissing-sensor": Condition(_only_floor(_SENSOR_SEED, -40), dead="body", needs_both=True),
+    "humming-sensor": Condition(_only_floor(_SENSOR_SEED, -70, -40), dead="body", needs_both=True),
+    "dead-microphone": Condition(mic=_only_floor(_MIC_SEED, -70, -70), dead="mic", needs_both=True),
 }
 
 

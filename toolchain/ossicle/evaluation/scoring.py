@@ -50,8 +50,8 @@ def evaluate(
     engines = _chosen("engine", engines, get_args(EngineName))
     metrics = _chosen("metric", [metric.replace("-", "_") for metric in metrics], METRICS)
     conditions = _chosen("condition", [NORMAL, *conditions], list(CONDITIONS))
-    if stored and not stored.recipe.uses_mic:
-        conditions = [name for name in conditions if not CONDITIONS[name].needs_mic]
+    if stored:
+        conditions[1:] = [name for name in conditions[1:] if CONDITIONS[name].applies_to(stored.recipe.hears)]
     if outputs and clips.noise:
         raise InputError(
             "other systems' outputs were not made from the mixes that --noise makes; give only one"
@@ -156,7 +156,7 @@ class _Scorer:
         if self._model is None:
             return
         where = f"{self._clips.set.data}: the clip {name}"
-        if not has_body:
+        if not has_body and self._model.recipe.hears.body:
             raise InputError(f"{where} has no body sensor, which {self._model.name} needs")
         if not has_mic and self._model.recipe.uses_mic:
             raise InputError(
@@ -186,7 +186,6 @@ def _input(track: str, clip: ScoredClip) -> Samples | None:
 
 
 def _enhanced(engine: Engine, clip: ScoredClip) -> Samples:
-    assert clip.body is not None
     return engine.enhance(clip.body, clip.mic)[-len(clip.clean) :]
 
 

@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
+from ossicle.audio.hearing import Hears
 from ossicle.models.family import Family
 from ossicle.models.frontends.base import FrontEnd
 from ossicle.models.frontends.framing import FramingOptions
@@ -93,6 +94,10 @@ class Recipe(RecipeTable):
     @property
     def rate(self) -> int:
         return self.front_end.rate
+
+    @property
+    def hears(self) -> Hears:
+        return self.front_end.hears
 
     @property
     def uses_mic(self) -> bool:

@@ -44,7 +44,7 @@ def check_accuracy(build: Build, recording: Recording = DEMO) -> Accuracy:
             accuracy.by_layer_db = {name: round(ratio, 1) for name, ratio in ratios.items()}
         path.write_text(accuracy.model_dump_json(), encoding="utf-8")
 
-    heard = front_end and recording_identity(recording, front_end.needs_mic)
+    heard = front_end and recording_identity(recording, front_end.hears)
     inputs = [build.identity, heard, source_digest("workflows/accuracy.py", "formats/onnx")]
     return Accuracy.model_validate_json(cached_file("accuracy", inputs, "accuracy.json", check).read_bytes())
 

@@ -181,6 +181,7 @@ class Build:
                 delay_samples=front_end.delay_samples,
                 latency_ms=front_end.latency_ms,
                 needs_mic=front_end.needs_mic,
+                needs_body=front_end.hears.body,
                 params=model.params,
                 macs=model.macs,
             ),

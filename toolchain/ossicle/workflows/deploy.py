@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ossicle.audio.files import Samples, write_audio
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO, DEMO_CLEAN, Recording
 from ossicle.device.site import Site
 from ossicle.models.frontends.base import FrontEnd
@@ -75,7 +76,7 @@ def _deliver(
 ) -> Report:
     model, front_end = build.model, build.model.front_end
     check_recording(recording, front_end)
-    given = [*model.given_files, *(recording.files(front_end.needs_mic) if front_end else [])]
+    given = [*model.given_files, *(recording.files(front_end.hears) if front_end else [])]
     with staging(out) as folder:
         firmware = build.firmware(folder)
         accuracy = check_accuracy(build, recording)
@@ -126,10 +127,10 @@ def _page(report: Report, front_end: FrontEnd | None, recording: Recording, audi
     if front_end is None:
         return render_page(report, {}, rate=0)
     rate, origin = front_end.rate, " (synthetic demo clip)" if recording == DEMO else ""
-    names = [f"Before: body sensor{origin}", f"Before: microphone{origin}"]
-    signals = dict(zip(names, recording.read(rate, front_end.needs_mic), strict=False))
+    names = front_end.hears.pick(f"Before: body sensor{origin}", f"Before: microphone{origin}")
+    signals = dict(zip(names, recording.read(rate, front_end.hears), strict=True))
     if audio is not None:
         signals["After: the firmware's output"] = audio
     if recording == DEMO:
-        signals[f"Clean speech{origin}"] = Recording(DEMO_CLEAN).read(rate, needs_mic=False)[0]
+        signals[f"Clean speech{origin}"] = Recording(DEMO_CLEAN).read(rate, Hears.BODY)[0]
     return render_page(report, signals, rate)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ossicle.audio.files import Samples, audio_writer, from_pcm, to_pcm
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import Recording
 from ossicle.device.processor import BoardProcessor
 from ossicle.device.site import EMULATED, Site
@@ -28,15 +29,16 @@ from ossicle.workflows.spec import ModelSpec
 EngineName = Literal["float", "int", "tflite", "firmware"]
 Pcm = NDArray[np.int16]
 Block = Sequence[Samples]
-"""The same stretch of the body sensor and, where the model needs it, of the microphone."""
+"""The same stretch of each input that the model hears, the body sensor first."""
 
 WHOLE_CLIP_MINUTES = 15
 
 
 class Engine(ABC):
-    def __init__(self, rate: int, needs_mic: bool) -> None:
+    def __init__(self, rate: int, hears: Hears) -> None:
         self.rate = rate
-        self.needs_mic = needs_mic
+        self.hears = hears
+        self.needs_mic = hears.mic
 
     @abstractmethod
     def stream(self, blocks: Iterable[Block]) -> Iterator[Samples]:
@@ -45,23 +47,23 @@ class Engine(ABC):
     def check_length(self, samples: int) -> None:  # noqa: B027
         """Refuse a recording that is too long for this engine."""
 
-    def enhance(self, body: Samples, mic: Samples | None = None) -> Samples:
-        """One recording at `rate`, with full scale at 1."""
-        signals = [body, mic] if self.needs_mic else [body]
+    def enhance(self, body: Samples | None = None, mic: Samples | None = None) -> Samples:
+        """One recording at `rate`, with full scale at 1. A microphone that is heard alone may come first."""
+        signals = self.hears.pick(body, body if mic is None and not self.hears.body else mic)
         arrays = [np.asarray(signal, np.float32) for signal in signals if signal is not None]
-        if [array.shape for array in arrays] != [(len(body),)] * len(signals):
+        if not arrays or [array.shape for array in arrays] != [(arrays[0].size,)] * len(signals):
             raise InputError(f"this model takes {len(signals)} one-dimensional signals of one length")
         if not all(np.isfinite(array).all() for array in arrays):
             raise InputError("the audio holds NaN or infinity")
-        self.check_length(len(body))
+        self.check_length(len(arrays[0]))
         return np.concatenate([np.empty(0, np.float32), *self.stream([arrays])])
 
     def enhance_file(self, recording: Recording, output: Path) -> float:
         """Write the enhanced recording, and return its length in seconds."""
-        length = recording.length(self.rate, self.needs_mic)
+        length = recording.length(self.rate, self.hears)
         self.check_length(length)
         with audio_writer(output, self.rate, outputs.writing) as write:
-            for samples in self.stream(recording.blocks(self.rate, self.needs_mic)):
+            for samples in self.stream(recording.blocks(self.rate, self.hears)):
                 write(samples)
         return length / self.rate
 
@@ -78,27 +80,27 @@ class AudioStream(Protocol):
     @property
     def latency_ms(self) -> float: ...
     @property
-    def needs_mic(self) -> bool: ...
+    def hears(self) -> Hears: ...
 
 
 class HopProcessor(Protocol):
     def reset(self) -> None: ...
 
-    def process(self, body: Pcm, mic: Pcm | None = None, /) -> Pcm:
-        """A whole number of hops."""
+    def process(self, first: Pcm, second: Pcm | None = None, /) -> Pcm:
+        """A whole number of hops of each input that is heard."""
 
 
 class StreamingEngine(Engine):
     """The C front end, on this computer or on a board. Its memory does not grow with the recording."""
 
     def __init__(self, stream: AudioStream, processor: HopProcessor) -> None:
-        super().__init__(stream.rate, stream.needs_mic)
+        super().__init__(stream.rate, stream.hears)
         self._hop, self._delay = stream.hop, stream.delay_samples
         self._processor = processor
 
     def stream(self, blocks: Iterable[Block]) -> Iterator[Samples]:
         self._processor.reset()
-        pending = np.empty((1 + self.needs_mic, 0), np.int16)
+        pending = np.empty((self.hears.channels, 0), np.int16)
         to_skip = self._delay
         for block in blocks:
             pending = np.hstack([pending, to_pcm(np.stack(block))])
@@ -117,7 +119,7 @@ class _TrainingEngine(Engine):
     def __init__(self, stored: StoredModel, prune: float | None) -> None:
         from ossicle.models.enhancer import load_enhancer
 
-        super().__init__(stored.recipe.rate, stored.recipe.uses_mic)
+        super().__init__(stored.recipe.rate, stored.recipe.hears)
         self._enhancer = load_enhancer(stored, stored.ratio(prune))
 
     def check_length(self, samples: int) -> None:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
-from ossicle.audio.recording import DEMO
+from ossicle.audio.recording import DEMO, DEMO_BODY
 from ossicle.compiler.calibration import Ranges, calibrate, calibrate_on_start
 from ossicle.compiler.importers import import_model
 from ossicle.models.loading import load_front_end, load_network, load_trained
@@ -80,7 +80,7 @@ def stored_model(stored: StoredModel, prune: float | None = None, *, timing_only
         notes.append("not fine-tuned (--timing-only): time and size hold, but the sound does not")
     elif not ranges:
         notes.append("these weights came without activation ranges: calibrated on the demo clip")
-    signal_path = source_digest("audio", "formats/library", FIRMWARE, DEMO.body.parent, *_LOADING_SOURCES)
+    signal_path = source_digest("audio", "formats/library", FIRMWARE, DEMO_BODY.parent, *_LOADING_SOURCES)
     return Model(
         name=stored.name,
         identity=digest([exported.name, ranges and file_digest(ranges), signal_path]),

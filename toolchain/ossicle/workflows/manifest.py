@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from ossicle.audio.hearing import Hears
 from ossicle.reporting.report import Layer
 
 
@@ -11,8 +12,13 @@ class Description(BaseModel):
     delay_samples: int
     latency_ms: float
     needs_mic: bool
+    needs_body: bool = True
     params: int
     macs: int
+
+    @property
+    def hears(self) -> Hears:
+        return Hears.of(self.needs_body, self.needs_mic)
 
 
 class Manifest(BaseModel):

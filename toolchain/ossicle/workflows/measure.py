@@ -44,10 +44,10 @@ def check_recording(recording: Recording, stream: AudioStream | None) -> None:
     if stream is None:
         if recording != DEMO:
             raise InputError("this model has no audio front end, so it cannot take --body or --mic")
-    elif recording.length(stream.rate, stream.needs_mic) > LONGEST_RECORDING_SECONDS * stream.rate:
+    elif recording.length(stream.rate, stream.hears) > LONGEST_RECORDING_SECONDS * stream.rate:
         raise InputError(
-            f"{recording.body}: profiling takes up to {LONGEST_RECORDING_SECONDS} s of audio; "
-            "`ossicle enhance --engine firmware` takes any length"
+            f"{recording.files(stream.hears)[0]}: profiling takes up to {LONGEST_RECORDING_SECONDS} s of "
+            "audio; `ossicle enhance --engine firmware` takes any length"
         )
 
 
@@ -111,7 +111,7 @@ def _with_timings(built: Report, link: Link, hops: list[Hop], bit_exact: bool | 
 
 def _play(link: Link, stream: AudioStream, recording: Recording, capture: bool) -> tuple[list[Hop], Samples]:
     processor = BoardProcessor(link, stream.hop, layers=True, capture=capture)
-    audio = StreamingEngine(stream, processor).enhance(*recording.read(stream.rate, stream.needs_mic))
+    audio = StreamingEngine(stream, processor).enhance(*recording.read(stream.rate, stream.hears))
     return processor.records, audio
 
 
@@ -157,7 +157,7 @@ def run_firmware(build: Build, firmware: Firmware, site: Site, recording: Record
     own_timing = Path(site.target.core.timing or "")
     inputs = [
         [firmware.build_hash, build.identity, model.name, model.source],
-        front_end and recording_identity(recording, front_end.needs_mic),
+        front_end and recording_identity(recording, front_end.hears),
         own_timing.suffix == ".py" and file_digest(own_timing),
         source_digest(*_RUN_SOURCES),
     ]

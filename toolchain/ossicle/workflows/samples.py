@@ -8,6 +8,7 @@ from tokenize import TokenError
 
 import numpy as np
 
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import Recording
 from ossicle.compiler.tensor import Array, Tensor
 from ossicle.models.frontends.base import FrontEnd
@@ -22,13 +23,13 @@ def recording_samples(front_end: FrontEnd, recording: Recording) -> list[Array]:
     """What the front end makes of a recording."""
     from ossicle.formats.library.host_front_end import network_inputs
 
-    return list(network_inputs(front_end, recording.read(front_end.rate, front_end.needs_mic)))
+    return list(network_inputs(front_end, recording.read(front_end.rate, front_end.hears)))
 
 
-def recording_identity(recording: Recording, needs_mic: bool) -> list[object]:
+def recording_identity(recording: Recording, hears: Hears) -> list[object]:
     """All that its samples depend on, for a cache key."""
     settings = [recording.body_channel, recording.trust_pairs]
-    return [list(map(file_digest, recording.files(needs_mic))), settings, source_digest("audio")]
+    return [list(map(file_digest, recording.files(hears))), settings, source_digest("audio")]
 
 
 def made_up_samples(inputs: list[Tensor]) -> list[Array]:

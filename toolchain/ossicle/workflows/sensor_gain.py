@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ossicle.audio.files import from_pcm, to_pcm
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO
 from ossicle.formats.library.host_front_end import FrontEndProcessor
 from ossicle.formats.onnx.streaming import OnnxNetwork
@@ -21,7 +22,7 @@ def measured_sensor_gain_db(front_end: FrontEnd, network: Path) -> float:
     """The gain that the network gives the demo clip's sensor, with nothing on the microphone."""
 
     def measure(result: Path) -> None:
-        clip = DEMO.read(front_end.rate, needs_mic=False)[0]
+        clip = DEMO.read(front_end.rate, Hears.BODY)[0]
         body = to_pcm(clip[: len(clip) // front_end.hop * front_end.hop] * (_SENSOR_RMS / clip.std()))
         unguarded = replace(front_end, sensor_gain_db=MOST_SENSOR_GAIN_DB)
         made = FrontEndProcessor(unguarded, OnnxNetwork(network)).process(body, np.zeros_like(body))

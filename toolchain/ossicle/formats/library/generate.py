@@ -28,6 +28,7 @@ def signal_files(front_end: FrontEnd, prefix: str = "model") -> dict[str, str]:
         "prefix": prefix,
         "PREFIX": prefix.upper(),
         "kind": front_end.kind,
+        "hears": front_end.hears,
         "rate": front_end.rate,
         "bins": front_end.framing.bins,
         "frames": 1 + scalars["paired_frames"],

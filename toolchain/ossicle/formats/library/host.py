@@ -43,7 +43,7 @@ class HostLibrary:
         self._library.model_reset(self.state)
 
     def health(self) -> list[Health]:
-        """Of the sensor and, if the model hears it, of the microphone."""
+        """Of each input that the model hears."""
         return [Health(self._library.host_health(self.state, index)) for index in range(self.channels)]
 
     def process(self, body: Pcm, mic: Pcm | None = None) -> Pcm:

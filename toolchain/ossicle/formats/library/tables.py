@@ -56,13 +56,14 @@ def _windows(framing: Framing) -> tuple[Scalars, dict[str, Lookup]]:
 def signal_constants(front_end: FrontEnd) -> tuple[Scalars, dict[str, Lookup]]:
     framing = front_end.framing
     # The two inputs, or a present and a delayed frame, share each FFT.
-    paired = front_end.needs_mic or front_end.lookahead_hops > 0
+    paired = front_end.hears.channels > 1 or front_end.lookahead_hops > 0
     sizes: Scalars = {
         "window": framing.window,
         "hop": framing.hop,
         "played": framing.played,
         "fft_size": framing.fft_size,
-        "channels": 1 + front_end.needs_mic,
+        "channels": front_end.hears.channels,
+        "hears_body": int(front_end.hears.body),
         "paired_frames": int(paired),
     }
     window_scalars, windows = _windows(framing)

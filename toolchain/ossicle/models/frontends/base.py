@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy.typing as npt
 
+from ossicle.audio.hearing import Hears
 from ossicle.models.frontends.framing import Framing
 
 Lookup = npt.NDArray[Any]
@@ -58,7 +59,14 @@ class FrontEnd(ABC):
 
     # Names its files in firmware/signal.
     kind: ClassVar[str]
-    needs_mic: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def needs_mic(self) -> bool: ...
+
+    @property
+    def hears(self) -> Hears:
+        return Hears.of(True, self.needs_mic)
 
     @property
     @abstractmethod
