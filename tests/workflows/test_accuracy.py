@@ -103,3 +103,11 @@ def test_published_models_stream_as_onnxruntime_does(name, shared):
         {tensor.name: frames}, graph.feedback
     )
     assert agreement_db(expected[graph.outputs[0].name], Interpreter(graph).run([frames])[0]) > 80
+
+
+def test_an_input_with_rare_peaks_gives_up_half_its_headroom(tmp_path):
+    samples = np.random.default_rng(0).normal(size=(200, 16))
+    samples[0, 0] = 120
+    build = Build(open_model(ModelSpec(*saved(tmp_path, "y = Neg(x)", samples))))
+    assert check_accuracy(build).worst_db > 30
+    assert build.compiled.inputs[0].format.scale * 2**15 == pytest.approx(240)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ossicle.compiler.graph import Graph, Operator
 from ossicle.compiler.interpreter import Interpreter, in_chunks
+from ossicle.compiler.operators.shape import Concat
 from ossicle.compiler.tensor import Array, Range
 from ossicle.support import atomic
 from ossicle.support.errors import InputError
@@ -82,6 +83,16 @@ class Ranges:
             for name, labels in self.inner_peaks.items()
         }
         return Ranges(tensors, inner_peaks, means)
+
+    def with_finer_edges(self, graph: Graph) -> "Ranges":
+        """The graph's inputs and outputs trade half their headroom for one more bit."""
+        edges = {*graph.inputs, *graph.outputs}
+        for node in reversed(graph.nodes):
+            if node.output in edges and (node.keeps_format or isinstance(node, Concat)):
+                edges.update(node.inputs)
+        names = {tensor.name for tensor in edges} & self.tensors.keys()
+        halved = {name: Range(*(end / 2 for end in self.tensors[name])) for name in names}
+        return replace(self, tensors=self.tensors | halved)
 
     def attach(self, graph: Graph) -> None:
         """Write the ranges onto a float graph, where they follow the tensors through every pass."""

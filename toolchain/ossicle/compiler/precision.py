@@ -53,6 +53,14 @@ def accuracy_db(network: Twins, stream: ReferenceRun) -> float:
     return min(-10 * math.log10(worst + _TINY), CEILING_DB)
 
 
+def best_accuracy_db(network: Twins, stream: ReferenceRun) -> float:
+    """What the 16-bit inputs and outputs leave, if no layer between them rounds."""
+    exact, graph = network
+    found = _rounded(graph.outputs, Interpreter(exact).run(_rounded(graph.inputs, stream.inputs)))
+    wanted = Interpreter(exact).run(stream.inputs)
+    return -10 * math.log10(_share(found, wanted, _signal_powers(exact, stream)) + _TINY)
+
+
 def _error_shares(network: Twins, stream: ReferenceRun) -> Array:
     """By output and frame, the error's power against the signal's over the whole stream."""
     graph = network.quantised

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ossicle.compiler.tensor import Array
 
 QUIET_GAIN = 0.1
+_EDGE_MARGIN_DB = 6
+"""Inputs and outputs may cause a quarter of the error that is allowed."""
 
 
 def reference_streams(model: Model, samples: list["Array"]) -> tuple[list["ReferenceRun"], str | None]:
@@ -55,7 +57,7 @@ def plan_precision(
 ) -> tuple["Ranges", list[str]]:
     """The ranges to quantise with, and the layers to run in float32."""
     from ossicle.compiler.calibration import calibrate
-    from ossicle.compiler.precision import accuracy_db, choose_precise
+    from ossicle.compiler.precision import accuracy_db, best_accuracy_db, choose_precise
 
     def worst_db(ranges: "Ranges") -> float:
         network = quantise(ranges, ())
@@ -70,6 +72,11 @@ def plan_precision(
         with suppress(InputError):  # Some layer is not finite at that level.
             blended = ranges.also_for(calibrate(model.graph, [seen if len(seen[0]) else quiet.inputs]))
             ranges = blended if worst_db(blended) > found_db else ranges
+    network = quantise(ranges, ())
+    if model.activation_bits == 16 and any(
+        best_accuracy_db(network, stream) < floor_db + _EDGE_MARGIN_DB for stream in streams
+    ):
+        ranges = ranges.with_finer_edges(model.graph)
     try:
         return ranges, choose_precise(partial(quantise, ranges), streams, floor_db)
     except CheckError as error:
