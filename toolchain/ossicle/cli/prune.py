@@ -8,6 +8,7 @@ def prune(
     model: options.Model,
     data: training_options.Data,
     noise: training_options.Noise = None,
+    rooms: training_options.Rooms = None,
     out: training_options.RunFolder = None,
     ratio: options.Prune = None,
     steps: training_options.Steps = None,
@@ -22,7 +23,7 @@ def prune(
     extras.require("train", "ossicle prune")
     from ossicle.training import runs
 
-    sources = runs.TrainingSources(data, noise or (), sensor, trust_pairs, body_channel)
+    sources = runs.TrainingSources(data, noise or (), sensor, trust_pairs, body_channel, rooms or ())
     machines = runs.Machines(devices, nodes)
     pruned = runs.prune(model, sources, out, ratio=ratio, steps=steps, batch=batch, machines=machines)
     if runs.is_first_process():

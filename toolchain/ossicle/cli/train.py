@@ -12,6 +12,7 @@ def train(
     model: options.Model,
     data: training_options.Data,
     noise: training_options.Noise = None,
+    rooms: training_options.Rooms = None,
     out: training_options.RunFolder = None,
     start: Annotated[
         str | None,
@@ -37,7 +38,7 @@ def train(
 
     trained = runs.train(
         model,
-        runs.TrainingSources(data, noise or (), sensor, trust_pairs, body_channel),
+        runs.TrainingSources(data, noise or (), sensor, trust_pairs, body_channel, rooms or ()),
         out,
         ratio=prune,
         steps=steps,

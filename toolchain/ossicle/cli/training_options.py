@@ -17,6 +17,12 @@ Noise = Annotated[
         "--noise", metavar="SOURCE", help="Noise recordings. Default: noise/ in the data, or made-up noise."
     ),
 ]
+Rooms = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rooms", metavar="SOURCE", help="Impulse responses for the noise. Default: made-up rooms only."
+    ),
+]
 Sensor = Annotated[
     str | None,
     typer.Option(

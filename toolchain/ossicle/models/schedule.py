@@ -15,6 +15,7 @@ class Loss(RecipeTable):
     loudness: Weight = 0.2
     envelope: Weight = 2.5
     tone: Weight = 0.3
+    colouring: Weight = 2.0
 
 
 class Training(RecipeTable):

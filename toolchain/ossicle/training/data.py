@@ -17,6 +17,7 @@ from ossicle.support.progress import say
 from ossicle.training.examples.chance import Dice
 from ossicle.training.examples.mixing import Mixer
 from ossicle.training.examples.pool import POOL_SECONDS, fill_pool, outgrows_pool
+from ossicle.training.examples.rooms import measured_rooms
 from ossicle.training.examples.simulator import SensorSimulator
 
 VALIDATION_SHARE = 0.1
@@ -31,6 +32,7 @@ class TrainingSources:
     sensor: str | None = None
     trust_pairs: bool = False
     body_channel: str | int | None = None
+    rooms: Sequence[str] = ()
 
 
 def _some(names: set[str]) -> set[str]:
@@ -62,7 +64,9 @@ class TrainingData:
         )
         noise = sources.noise or noise_beside(sources.data)
         self.noise = load_noise(noise, recipe.rate) if noise and recipe.uses_mic else None
-        self.fingerprint = self.corpus.fingerprint + (self.noise.fingerprint if self.noise else "")
+        self.rooms = load_noise(sources.rooms, recipe.rate) if sources.rooms and recipe.uses_mic else None
+        self._corpora = [each for each in (self.corpus, self.noise, self.rooms) if each]
+        self.fingerprint = "".join(each.fingerprint for each in self._corpora)
         self._noise_is_named = bool(sources.noise)
 
         pairs = [clip for clip in self.corpus.clips if clip.paired]
@@ -90,11 +94,12 @@ class TrainingData:
         if not self._noise_is_named:  # Version 1 knew only this name.
             noise = [source for source in noise if Path(source.name).name.casefold() == "noise"]
         parts = ("-".join(map(version_1_fingerprint, each)) for each in (self.corpus.sources, noise))
-        return self.fingerprint, "".join(parts)
+        return self.fingerprint, "".join(parts) + (self.rooms.fingerprint if self.rooms else "")
 
     def _tell_repairs(self) -> None:
-        for note in self.corpus.notes + (self.noise.notes if self.noise else []):
-            say(note)
+        for corpus in self._corpora:
+            for note in corpus.notes:
+                say(note)
 
     def describe(self) -> None:
         self._tell_repairs()
@@ -102,6 +107,7 @@ class TrainingData:
         say(
             f"Data: {self.pairs.seconds / 60:.1f} min of pairs, {self.speech.seconds / 60:.1f} min of speech"
             + (f", {noise}" if self.recipe.uses_mic else "")
+            + (f", {len(self.rooms.clips)} rooms" if self.rooms else "")
         )
         whom = ", ".join(self.validation_speakers[:5]) + (
             " and others" if self.validation_speakers[5:] else ""
@@ -136,6 +142,7 @@ class TrainingData:
             fill(self.pairs, copies=24, spread=1.18),
             fill(self.speech, spread=1.08) if self.speech.clips else None,
             fill(self.noise, copies=3, spread=1.6) if self.noise else None,
+            measured_rooms(self.rooms).to(device) if self.rooms else None,
         )
 
     def validation_mixer(self, device: torch.device) -> Mixer:

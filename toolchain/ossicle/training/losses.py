@@ -30,7 +30,7 @@ class EnhancementLoss(nn.Module):
         self.tone = ToneLoss(self.hertz)
 
     def forward(self, estimate: Tensor, clean: Tensor) -> Tensor:
-        # The inputs seldom say how loud the speech was, so all terms but tone forgive half a level error.
+        # The inputs seldom say how loud the speech was, so most terms forgive half a level error.
         correction = ((_energy(clean) + 0.05) / (_energy(estimate) + 0.05)) ** 0.25
         estimate = estimate * correction
         made, wanted = self._spectrum(estimate), self._spectrum(clean)
@@ -48,9 +48,9 @@ class EnhancementLoss(nn.Module):
             loss = loss + weights.loudness * self.loudness(made_power, wanted_power).mean()
         if weights.envelope:
             loss = loss + weights.envelope * self.envelope(made_power, wanted_power).mean()
-        if weights.tone:
-            as_played = made_power / correction.square().unsqueeze(-1)
-            loss = loss + weights.tone * self.tone(as_played, wanted_power).mean()
+        as_played = made_power.mean(1, keepdim=True) / correction.square().unsqueeze(-1)
+        loss = loss + weights.tone * self.tone(as_played, wanted_power).mean()
+        loss = loss + weights.colouring * self.tone.colouring(as_played, wanted_power)
         return loss
 
     def _spectrum(self, audio: Tensor) -> Tensor:

@@ -41,9 +41,17 @@ class ToneLoss(nn.Module):
         self.register_buffer("shares", (member / member.sum(0)).mean(1))
 
     def forward(self, made: Tensor, wanted: Tensor) -> Tensor:
-        squared = ((made.mean(1) + 1e-3) / (wanted.mean(1) + 1e-3)).log10().square()
+        squared = self._bels(made, wanted).square()
         # One loud, narrow whistle would mask all other errors, and its square alone is a small price.
         return (squared + squared.square() / 4) @ self.shares
+
+    def colouring(self, made: Tensor, wanted: Tensor) -> Tensor:
+        """The part that all the clips share. Unlike one wearer's own tone, a network can always avoid it."""
+        return self._bels(made, wanted).mean(0).square() @ self.shares
+
+    @staticmethod
+    def _bels(made: Tensor, wanted: Tensor) -> Tensor:
+        return ((made.mean(1) + 1e-3) / (wanted.mean(1) + 1e-3)).log10()
 
 
 class LoudnessLoss(nn.Module):

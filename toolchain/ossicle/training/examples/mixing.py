@@ -88,10 +88,10 @@ def wear(
     voice = tone_curve(dice, samples, dice.uniform(0, 3))
     body = filtered(body + hiss, voice * _sensor_response(recipe, dice, samples))
     scale = amplitude(dice.uniform(*SENSOR_LEVEL_DBFS)) / simulator.body_level
+    clean, body = _silenced(clean, body, hiss, recipe.training.fault_share)
     if noise is None:
         return Examples(_recorded(body * scale), None, filtered(clean, voice) * scale, scale)
     clean = filtered(clean, voice * tone_curve(dice, samples, dice.uniform(0, 3)))
-    clean, body = _silenced(clean, body, hiss, recipe.training.fault_share)
     if others := round(recipe.training.other_sensor_share * clips):
         rows = torch.randperm(clips, device=dice.device)[:others]
         body[rows] = through_other_sensors(
@@ -103,13 +103,14 @@ def wear(
 
 @dataclass(frozen=True)
 class Mixer:
-    """Without `speech` every example is a real pair. Without `noise` all noise is made up."""
+    """Without `speech` every example is a real pair. Without `noise` or `rooms`, they are made up."""
 
     recipe: Recipe
     simulator: SensorSimulator
     pairs: ClipPool
     speech: ClipPool | None
     noise: ClipPool | None
+    rooms: Tensor | None = None
 
     def draw(self, clips: int) -> Examples:
         training = self.recipe.training
@@ -133,6 +134,5 @@ class Mixer:
         snr = torch.where(
             dice.chance(0.08), dice.uniform(highest, highest + 25), dice.uniform(lowest, highest)
         )
-        return draw_noise(self.noise, self.speech or self.pairs, dice, samples, self.recipe.rate) * amplitude(
-            -snr
-        )
+        talkers = self.speech or self.pairs
+        return amplitude(-snr) * draw_noise(self.noise, talkers, self.rooms, dice, samples, self.recipe.rate)

@@ -7,10 +7,10 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ossicle.training.examples.chance import Dice, amplitude, rms
 from ossicle.training.examples.pool import ClipPool
+from ossicle.training.examples.rooms import room_response
 from ossicle.training.examples.shaping import filtered, tone_curve
 
 BABBLE_TALKERS = 5
@@ -56,16 +56,9 @@ def _wash(dice: Dice, samples: int) -> Tensor:
     return parts[0] + parts[1]
 
 
-def _reverberant(audio: Tensor, dice: Dice, rate: int) -> Tensor:
-    seconds = torch.arange(rate // 2, device=dice.device) / rate
-    tail = (
-        dice.normal(len(seconds)) * (-seconds * dice.uniform(8, 40)).exp() * dice.uniform(-0.1, 0.15).relu()
-    )
-    response = functional.pad(tail[:, 1:], (1, 0), value=1)
-    return filtered(audio, torch.fft.rfft(response, audio.shape[1]))
-
-
-def draw_noise(recordings: ClipPool | None, talkers: ClipPool, dice: Dice, samples: int, rate: int) -> Tensor:
+def draw_noise(
+    recordings: ClipPool | None, talkers: ClipPool, rooms: Tensor | None, dice: Dice, samples: int, rate: int
+) -> Tensor:
     """(clips, samples) of unit power: one main source, often with quieter ones."""
     talker = talkers.excerpts(dice, samples, looped=True)[0]
     crowd = [talker.roll((voice, voice * samples // 7), (0, 1)) for voice in range(BABBLE_TALKERS)]
@@ -80,9 +73,9 @@ def draw_noise(recordings: ClipPool | None, talkers: ClipPool, dice: Dice, sampl
     shares = [
         (first, 0.36),
         (second.flip(1), 0.1),
-        (_reverberant(talker, dice, rate), 0.1),
-        (_reverberant(torch.stack(crowd).sum(0), dice, rate), 0.08),
-        (_reverberant(chord, dice, rate), 0.12),
+        (talker, 0.1),
+        (torch.stack(crowd).sum(0), 0.08),
+        (chord, 0.12),
         (_knocks(dice, samples, rate), 0.1),
         (_wash(dice, samples), 0.14),
     ]
@@ -93,5 +86,6 @@ def draw_noise(recordings: ClipPool | None, talkers: ClipPool, dice: Dice, sampl
         gain = torch.where(main, 1, dice.chance(1.3 * share) * amplitude(dice.uniform(-25, 0)))
         noise, below = noise + gain * source / rms(source), below + share
     tilt = torch.linspace(0.03, 1, samples // 2 + 1, device=dice.device) ** dice.uniform(-0.7, 0.4)
-    noise = filtered(noise, tilt * tone_curve(dice, samples, dice.uniform(0, 7)))
+    tone = tilt * tone_curve(dice, samples, dice.uniform(0, 7))
+    noise = filtered(noise, tone * room_response(rooms, dice, samples, rate))
     return noise / rms(noise)

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from ossicle.models.layers.base import Weights
 from ossicle.models.layers.pytorch.base import LayerOnClips
+from ossicle.models.layers.pytorch.gru_steps import gru_states
 from ossicle.models.layers.recurrent import GatedCell, Gru, Lstm
 
 AnyCell = TypeVar("AnyCell", bound=GatedCell)
@@ -21,12 +22,19 @@ class _CellOnClips(LayerOnClips[AnyCell]):
 
     def _along(self, axis: int, x: Tensor) -> Tensor:
         steps = x.movedim(axis, 0)
-        y: Tensor = self.cell(steps.flatten(1, 2))[0]
-        return y.view(*steps.shape[:3], -1).movedim(0, axis)
+        return self._states(steps.flatten(1, 2)).view(*steps.shape[:3], -1).movedim(0, axis)
+
+    def _states(self, steps: Tensor) -> Tensor:
+        states: Tensor = self.cell(steps)[0]
+        return states
 
 
 class GruOnClips(_CellOnClips[Gru], of=Gru):
     stock = nn.GRU
+    cell: nn.GRU
+
+    def _states(self, steps: Tensor) -> Tensor:
+        return gru_states(self.cell, steps) if self.training and steps.is_cpu else super()._states(steps)
 
     def forward(self, x: Tensor) -> Tensor:
         if (context := self.layer.context) is None:
