@@ -26,7 +26,7 @@ def measured_rooms(corpus: Corpus) -> Tensor:
 
 
 def room_response(measured: Tensor | None, dice: Dice, samples: int, rate: int) -> Tensor:
-    """The spectrum of a room for each clip, or of none. The source's distance sets how loud the echoes are."""
+    """The spectrum of a room for each clip, or of none, with the source near or far."""
     seconds = torch.arange(1, int(LONGEST_SECONDS * rate), device=dice.device) / rate
     echoes = 0.15 * dice.normal(len(seconds)) * (-seconds * dice.uniform(8, 40)).exp()
     if measured is not None:
