@@ -1,4 +1,5 @@
-/* The C twin of frontends/mel.py: log-mels and MFCCs in, the mel pseudo-inverse with the sensor's phase out.
+/* The C twin of frontends/mel.py: log-mels and MFCCs in, and out a gain for each mel, or else the mel
+ * pseudo-inverse with the sensor's phase.
  *
  * A bin lies under two neighbouring triangles, so the filter bank is two weights a bin, and its
  * pseudo-inverse is a tridiagonal solve followed by the same weights. */
@@ -11,7 +12,7 @@
 /* With look-ahead, the MFCCs come from the present frame and all else from the delayed one. */
 enum { PRESENT, DELAYED = PAIRED_FRAMES, PLAYED_FRAME = DELAYED };
 
-/* Leaves each bin's phase in `spectrum`, as a unit vector, and gives the mean power that was heard. */
+/* Gives the mean power that was heard. Unless it is to be corrected, `spectrum` keeps only its phases. */
 static OSSICLE_NOINLINE float gather_mels(phasor *restrict spectrum, float *restrict mels) {
     memset(mels, 0, MELS * sizeof *mels);
     float total = 0;
@@ -26,7 +27,9 @@ static OSSICLE_NOINLINE float gather_mels(phasor *restrict spectrum, float *rest
         EACH_OF(4) {
             const int bin = first + lane;
             float *pair = mels + lower_mels[bin];
-            spectrum[bin] = scaled(spectrum[bin], inverses[lane]);
+            if (!CORRECTS) {
+                spectrum[bin] = scaled(spectrum[bin], inverses[lane]);
+            }
             pair[0] += magnitudes[lane] * mel_weights[2 * bin];
             pair[1] += magnitudes[lane] * mel_weights[2 * bin + 1];
         }
@@ -82,8 +85,20 @@ static float describe(front_end_memory *memory, stft_memory *stft, const float *
     return check;
 }
 
+#if CORRECTS
+static OSSICLE_NOINLINE void weigh_mels(const int16_t *restrict output, float level,
+                                        float *restrict amounts) {
+    (void)level;
+    const int32_t most = FIXED(MOST_NEPERS / (double)OUTPUT_SCALE);
+#pragma GCC unroll 2
+    for (int mel = 0; mel < MELS; mel++) {
+        const int32_t nepers = output[mel] > most ? most : output[mel] < -most ? -most : output[mel];
+        amounts[mel] = biased_exp2(BITS_OF_ONE + TO_OCTAVES(nepers, OUTPUT_SCALE)) * mel_areas[mel];
+    }
+}
+#else
 /* Solves (filters * filters') * amounts = the predicted mel magnitudes. */
-static OSSICLE_NOINLINE void solve_mels(const int16_t *restrict output, float level,
+static OSSICLE_NOINLINE void weigh_mels(const int16_t *restrict output, float level,
                                         float *restrict amounts) {
     const octaves root_level = (BITS_OF_ONE + biased_log2(level)) / 2;
     float carried = 0;
@@ -97,6 +112,7 @@ static OSSICLE_NOINLINE void solve_mels(const int16_t *restrict output, float le
         amounts[mel] = carried = amounts[mel] - mel_couplings[mel + 1] * carried;
     }
 }
+#endif
 
 /* From the top down, since a bin borrows its phase only from below. */
 static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const float *restrict amounts) {
@@ -114,7 +130,7 @@ static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const 
 
 static void shape(const front_end_memory *memory, stft_memory *stft, const int16_t *output) {
     float *amounts = &stft->work->real;
-    solve_mels(output, memory->level, amounts);
+    weigh_mels(output, memory->level, amounts);
     impose_magnitudes(stft->spectra[DELAYED], amounts);
 }
 

@@ -1,4 +1,4 @@
-"""PhonCon's front end: log-mels and MFCCs in, the mel pseudo-inverse with the sensor's phase out."""
+"""PhonCon's front end: log-mels and MFCCs in, and out a correction of the sensor's spectrum or new mels."""
 
 import math
 from dataclasses import dataclass
@@ -14,26 +14,37 @@ MFCCS = 40
 _COSINE_STEP = 2.0**-14
 
 
-def mel_filters(rate: int, fft_size: int, count: int) -> Lookup:
-    """Triangles on Slaney's scale, linear below 1 kHz, as (filters, bins without DC). Each sums to one."""
+def mel_triangles(rate: int, fft_size: int, count: int) -> Lookup:
+    """On Slaney's scale, linear below 1 kHz, as (filters, bins without DC). Each peaks at one."""
     log_step = math.log(6.4) / 27
     mels = np.linspace(0, 15 + math.log(rate / 2000) / log_step, count + 2)
     edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * log_step))[:, None]
     hertz = np.arange(1, fft_size // 2 + 1) * rate / fft_size
     rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
     falling = (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
-    triangles = np.minimum(rising, falling).clip(0)
+    triangles: Lookup = np.minimum(rising, falling).clip(0)
+    return triangles
+
+
+def mel_filters(rate: int, fft_size: int, count: int) -> Lookup:
+    """The triangles, each summing to one."""
+    triangles = mel_triangles(rate, fft_size, count)
     filters: Lookup = triangles / triangles.sum(1, keepdims=True).clip(1e-12)
     return filters
 
 
 @dataclass(frozen=True)
 class MelFrontEnd(FrontEnd):
-    """Bins above `band_hz` are not heard: training leaves them empty, so noise there would be a surprise."""
+    """Bins above `band_hz` are not heard: training leaves them empty, so noise there would be a surprise.
+
+    With `correction_db`, the network gives each mel a gain in nepers, within that many dB, and the sensor's
+    harmonics survive. Without, it gives log-mels, whose pseudo-inverse takes the sensor's phase.
+    """
 
     framing: Framing = USUAL_FRAMING
     with_mfccs: bool = False
     band_hz: int = 4000
+    correction_db: float = 0
 
     kind = "mel"
     needs_mic = False
@@ -77,6 +88,15 @@ class MelFrontEnd(FrontEnd):
     def filters(self) -> Lookup:
         return mel_filters(self.rate, self.framing.fft_size, MELS)
 
+    @property
+    def most_nepers(self) -> float:
+        return self.correction_db * math.log(10) / 20
+
+    def areas(self) -> Lookup:
+        """What each filter is multiplied by for the filters to sum to one in each bin."""
+        areas: Lookup = mel_triangles(self.rate, self.framing.fft_size, MELS).sum(1)
+        return areas
+
     def cosines(self) -> Lookup:
         """The orthonormal DCT, as (MFCCs, mels)."""
         cosines: Lookup = np.cos(math.pi / MELS * np.arange(MFCCS)[:, None] * (np.arange(MELS) + 0.5))
@@ -97,21 +117,26 @@ class MelFrontEnd(FrontEnd):
             "mels": MELS,
             "mfccs": MFCCS,
             "cosine_step": _COSINE_STEP,
+            "corrects": int(self.correction_db > 0),
+            "most_nepers": self.most_nepers,
         }
 
     def tables(self) -> dict[str, Lookup]:
         filters, bins = self.filters(), self.framing.bins
         lower = np.minimum((filters > 0).argmax(0), MELS - 2)
         weights = filters[lower[:, None] + [0, 1], np.arange(bins)[:, None]]
-        factor = np.linalg.cholesky(filters @ filters.T)
-        roots = factor.diagonal()
         tables = {
             "lower_mels": lower.astype(np.uint8),
             "mel_weights": weights.astype(np.float32).ravel(),
-            "mel_couplings": np.append(0, factor.diagonal(-1) / roots[:-1]).astype(np.float32),
-            "mel_pivots": (roots**-2).astype(np.float32),
             "phase_bins": self.phase_bins().astype(np.min_scalar_type(bins - 1)),
         }
+        if self.correction_db:
+            tables["mel_areas"] = self.areas().astype(np.float32)
+        else:
+            factor = np.linalg.cholesky(filters @ filters.T)
+            roots = factor.diagonal()
+            tables["mel_couplings"] = np.append(0, factor.diagonal(-1) / roots[:-1]).astype(np.float32)
+            tables["mel_pivots"] = (roots**-2).astype(np.float32)
         if self.with_mfccs:
             halves = self.cosines()[:, : MELS // 2]
             tables["cosines"] = np.round(halves / _COSINE_STEP).astype(np.int16).ravel()

@@ -80,6 +80,7 @@ def wear(
     body: Tensor,
     floor: Tensor | float,
     noise: Tensor | None = None,
+    silent_share: float = 0,
 ) -> Examples:
     """Record pairs through one more device each. `floor` scales the sensor noise that is added."""
     clips, samples = clean.shape
@@ -88,7 +89,7 @@ def wear(
     voice = tone_curve(dice, samples, dice.uniform(0, 3))
     body = filtered(body + hiss, voice * _sensor_response(recipe, dice, samples))
     scale = amplitude(dice.uniform(*SENSOR_LEVEL_DBFS)) / simulator.body_level
-    clean, body = _silenced(clean, body, hiss, recipe.training.fault_share)
+    clean, body = _silenced(clean, body, hiss, silent_share)
     if noise is None:
         return Examples(_recorded(body * scale), None, filtered(clean, voice) * scale, scale)
     clean = filtered(clean, voice * tone_curve(dice, samples, dice.uniform(0, 3)))
@@ -126,7 +127,7 @@ class Mixer:
             )
             clean, body = torch.cat([clean, conformed]), torch.cat([body, simulated])
         noise = self._noise(Dice(clips, device), samples) if self.recipe.uses_mic else None
-        return wear(self.recipe, self.simulator, clean, body, floor, noise)
+        return wear(self.recipe, self.simulator, clean, body, floor, noise, training.fault_share)
 
     def _noise(self, dice: Dice, samples: int) -> Tensor:
         lowest, highest = self.recipe.training.snr_db

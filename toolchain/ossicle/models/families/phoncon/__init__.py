@@ -38,6 +38,7 @@ class Phoncon(Family):
     chunk_hops: Annotated[int, Field(gt=1, le=128)] = 40
     causal: bool = True
     sensor_band_hz: Annotated[int, Field(ge=1000, le=8000, multiple_of=500)] = 4000
+    correction_db: Annotated[float, Field(ge=0, le=60)] = 0
 
     @property
     def uses_phonemes(self) -> bool:
@@ -52,6 +53,7 @@ class Phoncon(Family):
             framing.over(MelFrontEnd.framing),
             with_mfccs=self.uses_phonemes,
             band_hz=self.sensor_band_hz,
+            correction_db=self.correction_db,
             lookahead_hops=self.chunk_hops - 1 if self.conditioning == "tfilm" and not self.causal else 0,
         )
 
@@ -69,4 +71,6 @@ class Phoncon(Family):
             x = mamba_block(block, x) if self.backbone == "mamba" else lstm_block(block, x)
             if guide is not None:
                 x = guide(net.within(f"guides.{index}"), x)
+        if self.correction_db:
+            return net("head", Conv(net.output.channels), x, start={"weight": 0, "bias": 0})
         return x if x.channels == net.output.channels else net("head", Conv(net.output.channels), x)

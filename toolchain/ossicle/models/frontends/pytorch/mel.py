@@ -27,7 +27,8 @@ class MelOnClips(ClipFrontEnd):
         super().__init__(spec)
         filters = torch.tensor(spec.filters())
         self.keep("filters", filters.float())
-        self.keep("inverse", torch.linalg.pinv(filters).float())
+        inverse = filters.T * torch.tensor(spec.areas()) if spec.correction_db else torch.linalg.pinv(filters)
+        self.keep("inverse", inverse.float())
         self.keep("cosines", torch.tensor(spec.cosines()).float())
         self.keep("phase_bins", torch.tensor(spec.phase_bins()))
         self.keep("heard", torch.arange(spec.framing.bins) < spec.heard_bins)
@@ -39,9 +40,11 @@ class MelOnClips(ClipFrontEnd):
         inputs = [to_log(delayed(relative, lookahead_hops))]
         if self.spec.with_mfccs:
             inputs.append(to_log(relative) @ self.cosines.T)
-        carrier = delayed(unit(spectrum)[..., self.phase_bins] * level.sqrt(), lookahead_hops)
+        source = spectrum if self.spec.correction_db else unit(spectrum) * level.sqrt()
+        carrier = delayed(source[..., self.phase_bins], lookahead_hops)
         return Analysis([part.unsqueeze(2) for part in inputs], [carrier])
 
     def synthesise(self, output: Tensor, analysis: Analysis) -> Tensor:
-        magnitude = (magnitude_from_log(output.squeeze(2)) @ self.inverse.T).relu()
-        return self.istft(magnitude * analysis.carried[0])
+        logs, most = output.squeeze(2), self.spec.most_nepers
+        mels = logs.clamp(-most, most).exp() if most else magnitude_from_log(logs)
+        return self.istft((mels @ self.inverse.T).relu() * analysis.carried[0])
