@@ -19,7 +19,6 @@ from ossicle.training.task import Task
 
 VALIDATIONS = 10
 FEWEST_STEPS_A_VALIDATION = 25
-STEPS_A_POOL = 500
 REPORT_SECONDS = 10
 
 
@@ -69,7 +68,7 @@ class Fitting:
         if first == 0 and self.schedule.validate_first:
             self._validate(0)
         between_validations = max(steps // VALIDATIONS, FEWEST_STEPS_A_VALIDATION)
-        steps_a_pool = STEPS_A_POOL if self.task.data.outgrows_pools else steps
+        steps_a_pool = self.task.steps_a_pool or steps
         started = reported = time.monotonic()
         for index in range(first, steps):
             if index == first or index % steps_a_pool == 0:

@@ -1,10 +1,15 @@
 """Trains the speech-to-phoneme model with CTC on the body sensor's signal."""
 
+from collections.abc import Iterator, Sequence
+from itertools import batched
+from typing import NamedTuple
+
 import soxr
 import torch
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from ossicle.audio.corpora import Clip
 from ossicle.models.families.phoncon import phoneme_network
@@ -18,11 +23,20 @@ from ossicle.training.transcripts import phonemes_of
 BLANK = 0
 LONGEST_SECONDS = 25
 VALIDATION_CLIPS = 64
-VALIDATION_BATCH = 8
+CLIPS_AT_ONCE = 4
+POOL_CLIPS = 600
+STEPS_A_POOL = 200
+NEIGHBOURS = 8
+SPEEDS_IN_FORTIETHS = range(34, 48)
 # The network gives its logits this much smaller, so that FiLM sees inputs of ordinary size.
 LOGIT_SCALE = 8
 # A one-way model names a sound a little after hearing it.
 TAIL_HOPS = 12
+
+
+class Utterance(NamedTuple):
+    mfccs: Tensor
+    classes: list[int]
 
 
 class Labelled:
@@ -56,38 +70,55 @@ class PhonemeTask(Task):
         self.simulator = data.simulator_on(torch.device("cpu"))
         self.validation_speakers = sorted({clip.speaker for clip in labelled.validation})
 
+    @property
+    def steps_a_pool(self) -> int:
+        return STEPS_A_POOL
+
+    @torch.no_grad()
     def refill(self, seed: int) -> None:
-        """Whole utterances are read as they are drawn."""
+        """Simulating a sensor takes longer than a step, so each utterance's features serve a few times."""
+        torch.manual_seed(seed)
+        training = self.labelled.training
+        drawn = [training[index] for index in torch.randperm(len(training))[:POOL_CLIPS]]
+        self.pool = self._heard(drawn, SPEEDS_IN_FORTIETHS)
 
     def forward(self, count: int) -> Tensor:
-        clips = [
-            self.labelled.training[index] for index in torch.randint(len(self.labelled.training), (count,))
-        ]
-        logits, hops = self._logits(clips, (36 + torch.randint(9, (count,))).tolist())
-        targets = [self.labelled.classes(clip) for clip in clips]
+        # Neighbours in the pool are about equally long, so little of a batch is padding.
+        places = torch.randint(len(self.pool), ()) + torch.randint(NEIGHBOURS * count, (count,))
+        batch = [self.pool[place % len(self.pool)] for place in places.tolist()]
         return functional.ctc_loss(
-            logits.log_softmax(-1).transpose(0, 1),
-            torch.tensor([index for target in targets for index in target], device=self.device),
-            torch.tensor(hops),
-            torch.tensor([len(target) for target in targets]),
+            self._logits(batch).log_softmax(-1).transpose(0, 1),
+            torch.tensor([index for each in batch for index in each.classes], device=self.device),
+            torch.tensor([len(each.mfccs) for each in batch]),
+            torch.tensor([len(each.classes) for each in batch]),
             BLANK,
             zero_infinity=True,
         )
 
     def validate(self) -> float:
         clips = self.labelled.validation
-        clips = clips[:: -(-len(clips) // VALIDATION_CLIPS)]
-        errors = 0
-        for start in range(0, len(clips), VALIDATION_BATCH):
-            batch = clips[start : start + VALIDATION_BATCH]
-            for clip, logits, hops in zip(batch, *self._logits(batch, [40] * len(batch)), strict=True):
-                errors += Levenshtein.distance(best_path(logits[:hops]), self.labelled.classes(clip))
-        return errors / sum(len(self.labelled.labels[clip]) for clip in clips)
+        heard = self._heard(clips[:: -(-len(clips) // VALIDATION_CLIPS)], range(40, 41))
+        errors = sum(
+            Levenshtein.distance(best_path(logits[: len(each.mfccs)]), each.classes)
+            for each, logits in zip(heard, self._logits(heard), strict=True)
+        )
+        return errors / sum(len(each.classes) for each in heard)
 
-    def _logits(self, clips: list[Clip], speeds_in_fortieths: list[int]) -> tuple[Tensor, list[int]]:
+    def _logits(self, batch: list[Utterance]) -> Tensor:
+        mfccs = pad_sequence([each.mfccs for each in batch], batch_first=True)
+        logits: Tensor = LOGIT_SCALE * self.network(mfccs).squeeze(2)
+        return logits
+
+    def _heard(self, clips: list[Clip], speeds: range) -> list[Utterance]:
+        """Through a sensor, each at one of these speeds, from the shortest to the longest."""
+        played = [(clip, speeds[torch.randint(len(speeds), ())]) for clip in clips]
+        played.sort(key=lambda each: each[0].samples / each[1])
+        return [each for some in batched(played, CLIPS_AT_ONCE) for each in self._through_sensor(some)]
+
+    def _through_sensor(self, played: Sequence[tuple[Clip, int]]) -> Iterator[Utterance]:
         hop = self.signal.framing.hop
         rows = []
-        for clip, speed in zip(clips, speeds_in_fortieths, strict=True):
+        for clip, speed in played:
             audio = soxr.resample(self.data.corpus.read(clip).T, speed, 40, "MQ")
             rows.append(torch.from_numpy(audio[:, [0, -1]] / audio[:, 0].std()))
         hops = [len(row) // hop + TAIL_HOPS for row in rows]
@@ -96,7 +127,9 @@ class PhonemeTask(Task):
         for index, row in enumerate(rows):
             audio[:, index, : len(row)] = row.T
         clean, body = audio.to(self.device)
-        if unpaired := [index for index, clip in enumerate(clips) if not clip.paired]:
+        if unpaired := [index for index, (clip, _) in enumerate(played) if not clip.paired]:
             body[unpaired] = self.simulator(clean[unpaired])[1]
         recorded = wear(self.data.recipe, self.simulator, clean, body, 1.0).body
-        return LOGIT_SCALE * self.network(self.signal.analyse(recorded, None).inputs[-1]).squeeze(2), hops
+        features = self.signal.analyse(recorded, None).inputs[-1]
+        for (clip, _), mfccs, length in zip(played, features, hops, strict=True):
+            yield Utterance(mfccs[:length], self.labelled.classes(clip))

@@ -14,6 +14,7 @@ from ossicle.training.losses import EnhancementLoss
 VALIDATION_BATCHES = 6
 VALIDATION_CLIPS = 16
 GUARD_WEIGHT = 0.5
+STEPS_A_POOL = 500
 
 
 class Task(nn.Module, ABC):
@@ -31,6 +32,11 @@ class Task(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    @property
+    def steps_a_pool(self) -> int | None:
+        """How often to refill, if at all."""
+        return STEPS_A_POOL if self.data.outgrows_pools else None
 
     def whole_batch(self, clips: int) -> int:
         """Rounded up, since fewer joined clips would leave a network's slow states untrained."""
