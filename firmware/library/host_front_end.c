@@ -16,8 +16,8 @@ void host_synthesise(model_state *state, const int16_t *body, const int16_t *mic
                      int16_t *out, size_t hops) {
     for (size_t hop = 0; hop < hops; hop++) {
         model_analyse(state, body + hop * MODEL_HOP, mic + hop * MODEL_HOP);
-        memcpy(state->network.output, outputs + hop * sizeof state->network.output,
-               sizeof state->network.output);
+        memcpy(state->network.outputs, outputs + hop * sizeof state->network.outputs,
+               sizeof state->network.outputs);
         model_synthesise(state, out + hop * MODEL_HOP);
     }
 }

@@ -132,9 +132,9 @@ static OSSICLE_NOINLINE void mix(phasor *restrict body, const phasor *restrict m
     }
 }
 
-static void shape(const front_end_memory *memory, stft_memory *stft, const int16_t *output) {
+static void shape(const front_end_memory *memory, stft_memory *stft, const void *const *outputs) {
     float *gains = &stft->work->real;
-    decode_gains(output, gains);
+    decode_gains(outputs[0], gains);
     mix(stft->spectra[BODY], stft->spectra[MIC], memory->bins, gains);
 }
 

@@ -99,8 +99,8 @@ static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict body, const phas
     }
 }
 
-static void shape(const front_end_memory *memory, stft_memory *stft, const int16_t *output) {
-    impose_magnitudes(stft->spectra[BODY], stft->spectra[MIC], output, memory->level);
+static void shape(const front_end_memory *memory, stft_memory *stft, const void *const *outputs) {
+    impose_magnitudes(stft->spectra[BODY], stft->spectra[MIC], outputs[0], memory->level);
 }
 
 #endif

@@ -1,5 +1,6 @@
-/* A complex FFT in place, of FFT_SIZE points or half as many: passes of radix 8, then one of radix 2, 4 or 8
- * that needs no twiddles. It leaves the bins with their digits reversed. The including file supplies `sines`.
+/* A complex FFT in place, of FFT_SIZE points or half as many: passes of any odd radices and of radix 8,
+ * then one of radix 2, 4 or 8 that needs no twiddles. It leaves the bins with their digits reversed. The
+ * including file supplies `sines`.
  *
  * CMSIS-DSP's would need its own tables, and leaves another order when it is built for Helium. */
 #ifndef OSSICLE_FFT_H
@@ -9,7 +10,7 @@
 
 #define EACH_OF_EIGHT(index) _Pragma("GCC unroll 8") for (int index = 0; index < 8; index++)
 
-/* So many steps round a circle of FFT_SIZE, up to seven eighths of it. */
+/* So many steps round a circle of FFT_SIZE, up to seven eighths of it, or all with odd radices. */
 OSSICLE_INLINE phasor turn(int steps) { return (phasor){sines[steps + FFT_SIZE / 4], sines[steps]}; }
 
 /* A fused multiply-add holds up the M7's other floating-point work, and is no quicker on an M4. */
@@ -63,11 +64,39 @@ static OSSICLE_NOINLINE void split_in_eight(phasor *values, const phasor *end, i
     }
 }
 
+#if FFT_SIZE & (FFT_SIZE - 1)
+/* Splits the values into blocks whose length is a power of two. */
+static OSSICLE_NOINLINE void split_by_odd_radices(phasor *values, int count) {
+    for (int length = count, radix = 3; radix <= 7;) {
+        if (length % radix) {
+            radix += 2;
+            continue;
+        }
+        const int step = FFT_SIZE / length, apart = length / radix;
+        for (int first = 0; first < count / radix; first++) {
+            phasor *x = values + first / apart * length + first % apart, points[7];
+            for (int point = 0; point < radix; point++)
+                points[point] = x[point * apart];
+            for (int bin = 0; bin < radix; bin++) {
+                phasor sum = points[0];
+                for (int point = 1; point < radix; point++)
+                    sum = plus(sum, turned_back(points[point], turn(bin * point * step * apart % FFT_SIZE)));
+                x[bin * apart] = turned_back(sum, turn(bin * (first % apart) * step));
+            }
+        }
+        length = apart;
+    }
+}
+#endif
+
 /* `count` is a constant, so only one of the last passes is kept. */
 OSSICLE_INLINE void transform(phasor *values, int count) {
     const phasor *const end = values + count;
     const int last = 2 << (__builtin_ctz(count) - 1) % 3;
-    for (int apart = count / 8; apart >= last; apart /= 8)
+#if FFT_SIZE & (FFT_SIZE - 1)
+    split_by_odd_radices(values, count);
+#endif
+    for (int apart = (count & -count) / 8; apart >= last; apart /= 8)
         split_in_eight(values, end, apart);
     for (phasor *x = values; x != end; x += last) {
         phasor bins[8];

@@ -128,9 +128,9 @@ static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const 
     }
 }
 
-static void shape(const front_end_memory *memory, stft_memory *stft, const int16_t *output) {
+static void shape(const front_end_memory *memory, stft_memory *stft, const void *const *outputs) {
     float *amounts = &stft->work->real;
-    weigh_mels(output, memory->level, amounts);
+    weigh_mels(outputs[0], memory->level, amounts);
     impose_magnitudes(stft->spectra[DELAYED], amounts);
 }
 

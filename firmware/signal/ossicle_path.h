@@ -1,7 +1,7 @@
 /* The path that every model's audio takes: transform, health of the inputs, front end, inverse, guard.
  *
  * The including file supplies a front end's two steps. `describe` writes the network's inputs. `shape` turns
- * its output into the spectrum to play, in stft.spectra[PLAYED_FRAME]. */
+ * its outputs into the spectrum to play, in stft.spectra[PLAYED_FRAME]. */
 #ifndef OSSICLE_PATH_H
 #define OSSICLE_PATH_H
 
@@ -46,8 +46,14 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
     if (CHANNELS > 1) {
         remember(stft, LAST_CHANNEL, mic);
     }
-    analyse_frames(stft, (frame[]){recall(stft, 0, 0), recall(stft, LAST_CHANNEL, LOOKAHEAD_HOPS)},
-                   mean_powers);
+#if KEEPS_DC
+    signal->check += follow_offsets(&signal->front_end, stft);
+    const frame frames[] = {recall_plain(&signal->front_end, stft, 0, 0),
+                            recall_plain(&signal->front_end, stft, LAST_CHANNEL, LOOKAHEAD_HOPS)};
+#else
+    const frame frames[] = {recall(stft, 0, 0), recall(stft, LAST_CHANNEL, LOOKAHEAD_HOPS)};
+#endif
+    analyse_frames(stft, frames, mean_powers);
     OSSICLE_STAGE_DONE(0);
 
     guard_hear(&signal->guard, extent_of(stft, 0, LOOKAHEAD_HOPS),
@@ -64,16 +70,16 @@ static OSSICLE_NOINLINE void blend(phasor *spectrum, float share, const phasor *
 
 /* `least_raw` is the share of the microphone that always passes.
  * Gives 0, and silence, if NaN or infinity has got into the state. The caller must then reset it. */
-static int synthesise(signal_memory *signal, const int16_t *output, float least_raw, int16_t *out) {
+static int synthesise(signal_memory *signal, const void *const *outputs, float least_raw, int16_t *out) {
     stft_memory *stft = &signal->stft;
     phasor *played = stft->spectra[PLAYED_FRAME];
-    shape(&signal->front_end, stft, output);
-    if (CHANNELS > 1) {
+    shape(&signal->front_end, stft, outputs);
+    if (HEARS_MIC) {
         /* However a network was trained, it neither mutes the wearer nor passes a bystander. */
         const int absent = sensor_is_absent(signal), bystander = signal->monitor.hears_bystander && !absent;
         const float raw = absent ? LARGER(RAW_MIC_SHARE, least_raw) : least_raw;
         if (raw > 0 || bystander) {
-            blend(played, (bystander ? BYSTANDER_GAIN : 1) * (1 - raw), stft->spectra[LAST_CHANNEL], raw);
+            blend(played, (bystander ? BYSTANDER_GAIN : 1) * (1 - raw), stft->spectra[RAW_FRAME], raw);
         }
     }
     const float check = signal->check + synthesise_hop(stft, played, out);

@@ -1,9 +1,9 @@
 /* The short-time Fourier transform and its inverse, one hop at a time. The including file supplies the
  * sizes, the tables and `stft_memory`.
  *
- * A spectrum leaves out DC, so index k is bin k + 1. Two real frames share one complex FFT; a lone frame
- * takes one of half the size. The FFT leaves its output scrambled, and an order table undoes that while
- * the output is read, which saves a pass. */
+ * A spectrum leaves out DC, so index k is bin k + 1. With KEEPS_DC, it is the top bin's imaginary part. Two
+ * real frames share one complex FFT; a lone frame takes one of half the size. The FFT leaves its output
+ * scrambled, and an order table undoes that while the output is read, which saves a pass. */
 #ifndef OSSICLE_STFT_H
 #define OSSICLE_STFT_H
 
@@ -66,6 +66,18 @@ OSSICLE_INLINE void untangle(phasor low, phasor high, int bin, phasor *new_low, 
     *new_high = (phasor){even.real - odd.real, odd.imag - even.imag};
 }
 
+OSSICLE_INLINE void unpack(const phasor *restrict packed, phasor *restrict spectrum) {
+    const float top = 2 * (packed[0].real - packed[0].imag);
+#pragma GCC unroll 2
+    for (int bin = 1; bin <= BINS / 2; bin++) {
+        phasor low, high;
+        untangle(packed[half_order[bin]], packed[half_order[BINS - bin]], bin, &low, &high);
+        spectrum[bin - 1] = low;
+        spectrum[BINS - bin - 1] = high;
+    }
+    spectrum[BINS - 1] = (phasor){top, KEEPS_DC ? 2 * (packed[0].real + packed[0].imag) : 0};
+}
+
 #if PAIRED_FRAMES
 
 static OSSICLE_NOINLINE void window_pair(phasor *restrict windowed, const frame *first, const frame *second) {
@@ -92,6 +104,10 @@ static OSSICLE_NOINLINE void separate(const phasor *restrict both, phasor *restr
         second[bin - 1] = (phasor){low.imag + high.imag, high.real - low.real};
         first_power += power_of(first[bin - 1]);
         second_power += power_of(second[bin - 1]);
+    }
+    if (KEEPS_DC) {
+        first[BINS - 1].imag = 2 * both[0].real;
+        second[BINS - 1].imag = 2 * both[0].imag;
     }
     mean_powers[0] = first_power / BINS;
     mean_powers[1] = second_power / BINS;
@@ -126,18 +142,6 @@ static OSSICLE_NOINLINE void window_alone(phasor *restrict windowed, const frame
     pad(windowed, (FFT_SIZE - WINDOW) / 2);
 }
 
-static void unpack(const phasor *restrict packed, phasor *restrict spectrum) {
-    const float top = 2 * (packed[0].real - packed[0].imag);
-#pragma GCC unroll 2
-    for (int bin = 1; bin <= BINS / 2; bin++) {
-        phasor low, high;
-        untangle(packed[half_order[bin]], packed[half_order[BINS - bin]], bin, &low, &high);
-        spectrum[bin - 1] = low;
-        spectrum[BINS - bin - 1] = high;
-    }
-    spectrum[BINS - 1] = (phasor){top, 0};
-}
-
 /* Fills stft->spectra[0]. The front end finds its power, in the band that it hears. */
 static void analyse_frames(stft_memory *stft, const frame frames[1], float mean_powers[1]) {
     window_alone(stft->work, &frames[0]);
@@ -149,7 +153,9 @@ static void analyse_frames(stft_memory *stft, const frame frames[1], float mean_
 #endif
 
 static void pack(const phasor *restrict spectrum, phasor *restrict packed) {
-    packed[0] = (phasor){spectrum[BINS - 1].real, spectrum[BINS - 1].real};
+    const phasor ends = spectrum[BINS - 1];
+    packed[0] =
+        KEEPS_DC ? (phasor){ends.real + ends.imag, ends.real - ends.imag} : (phasor){ends.real, ends.real};
 #pragma GCC unroll 2
     for (int bin = 1; bin <= BINS / 2; bin++) {
         phasor low, high;
@@ -175,14 +181,17 @@ static OSSICLE_NOINLINE float overlap_add(const phasor *restrict samples, phasor
     float total = 0;
 #pragma GCC unroll 2
     for (int pair = 0; pair < HOP / 2; pair++) {
-        const phasor finished = plus(overlap[pair], windowed_pair(samples, pair));
+        const phasor newest = windowed_pair(samples, pair);
+        const phasor finished = PLAYED > HOP ? plus(overlap[pair], newest) : newest;
         out[2 * pair] = to_int16(finished.real * SYNTHESIS_SCALE);
         out[2 * pair + 1] = to_int16(finished.imag * -SYNTHESIS_SCALE);
         total += finished.real * finished.imag;
+#if PLAYED > HOP
         for (int later = pair + HOP / 2; later < (PLAYED - HOP) / 2; later += HOP / 2) {
             overlap[later - HOP / 2] = plus(overlap[later], windowed_pair(samples, later));
         }
         overlap[pair + PLAYED / 2 - HOP] = windowed_pair(samples, pair + (PLAYED - HOP) / 2);
+#endif
     }
     return total;
 }

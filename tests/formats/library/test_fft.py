@@ -20,7 +20,7 @@ void half(phasor *values) {{ transform_half(values); }}
 """
 
 
-@pytest.mark.parametrize("size", [64, 128, 256, 512, 1024, 2048])
+@pytest.mark.parametrize("size", [64, 128, 256, 512, 1024, 2048, 36, 320, 400, 448, 960])
 def test_each_size_and_its_half(size):
     tables = fft_tables(size, paired=True)
     source = PROGRAM.format(size=size, type=c_type(tables["sines"].dtype), sines=array_text(tables["sines"]))

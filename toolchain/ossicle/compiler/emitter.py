@@ -69,6 +69,10 @@ class _Program:
     functions: dict[str, Function] = field(default_factory=dict)
     includes: dict[str, None] = field(default_factory=lambda: {"ossicle_arithmetic.h": None})
 
+    @property
+    def float_state(self) -> dict[Buffer, str]:
+        return {buffer: member for buffer, member in self.state.items() if buffer.dtype == np.float32}
+
     def add_layer(self, step: int, node: Operator, kernel: Kernel) -> None:
         label = f"layer{len(self.layers)}"
         words = set(re.findall(r"\w+", re.sub(r"/\*.*?\*/", "", kernel.body, flags=re.DOTALL)))

@@ -136,7 +136,8 @@ class OutsideFamily(Family):
             if not module.ispkg:
                 import_module(f"{frontends.__name__}.{module.name}")
         front_end = self._network().front_end.made(FrontEnd)  # type: ignore[type-abstract]
-        FramingOptions(**asdict(front_end.framing))  # The limits that a recipe has.
+        lengths = {key: value for key, value in asdict(front_end.framing).items() if key != "padded"}
+        FramingOptions(**lengths)  # The limits that a recipe has.
         return front_end
 
     def wire(self, net: Wiring) -> Wire:

@@ -23,6 +23,7 @@ def generate_library(front_end: FrontEnd, compiled: CompiledNetwork, prefix: str
 def signal_files(front_end: FrontEnd, prefix: str = "model") -> dict[str, str]:
     """All of the library but its network."""
     scalars, tables = signal_constants(front_end)
+    frames = 2 if scalars["paired_frames"] else 1
     values = {
         **scalars,
         "prefix": prefix,
@@ -31,10 +32,13 @@ def signal_files(front_end: FrontEnd, prefix: str = "model") -> dict[str, str]:
         "hears": front_end.hears,
         "rate": front_end.rate,
         "bins": front_end.framing.bins,
-        "frames": 1 + scalars["paired_frames"],
+        "frames": frames,
+        # A lone frame that the front end leaves as it is can be blended into what is played.
+        "spectra": 2 if front_end.keeps_dc else frames,
         "history_hops": front_end.framing.window // front_end.hop + front_end.lookahead_hops,
         "delay_samples": front_end.delay_samples,
         "input_count": len(front_end.inputs),
+        "output_count": len(front_end.outputs),
         "scalars": {
             name: f"{value!r}f" if isinstance(value, float) else value for name, value in scalars.items()
         },

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from ossicle.audio.files import Samples, to_pcm
+from ossicle.compiler.kernel import c_type
 from ossicle.formats.library.generate import TEMPLATES, signal_files
 from ossicle.formats.library.host import HostLibrary, Pcm
 from ossicle.models.frontends.base import FrontEnd
@@ -27,15 +28,22 @@ def _starts(front_end: FrontEnd) -> list[int]:
     return [0, *itertools.accumulate(each.size + each.size % 2 for each in front_end.inputs.values())]
 
 
+def _number_type(front_end: FrontEnd) -> type[np.float32 | np.int16]:
+    return np.float32 if front_end.output.peak is None else np.int16
+
+
 def hollow_library(front_end: FrontEnd) -> dict[str, str]:
     """The library's files, with nothing but buffers for a network."""
     header = TEMPLATES.render(
         "hollow_network.h.j2",
-        inputs=list(front_end.inputs.values()),
-        output=front_end.output,
-        starts=_starts(front_end),
+        sides={"input": list(front_end.inputs.values()), "output": front_end.outputs},
+        number=c_type(_number_type(front_end)),
+        starts={
+            "input": _starts(front_end),
+            "output": [0, *itertools.accumulate(each.size for each in front_end.outputs)],
+        },
     )
-    return {"model_network.h": header} | signal_files(front_end)
+    return {"model_network.h": header} | signal_files(front_end.uncompiled())
 
 
 class HostFrontEnd:
@@ -54,7 +62,7 @@ class HostFrontEnd:
     def analyse(self, body: Pcm, mic: Pcm | None = None) -> list[Samples]:
         """The network's inputs for a whole number of hops."""
         starts, hops = _starts(self.front_end), len(body) // self.front_end.hop
-        packed = np.empty((hops, starts[-1]), np.int16)
+        packed = np.empty((hops, starts[-1]), _number_type(self.front_end))
         self._analysing.call("host_analyse", body, mic, packed.ctypes, ctypes.c_size_t(hops))
         return [
             packed[:, start : start + each.size].reshape(hops, *each.shape) * np.float32(each.step)
@@ -62,12 +70,12 @@ class HostFrontEnd:
         ]
 
     def synthesise(self, output: Samples, body: Pcm, mic: Pcm | None = None) -> Pcm:
-        """The audio that the network's output makes of the same hops, `delay_samples` late."""
+        """The audio that the network's outputs, joined, make of the same hops, `delay_samples` late."""
         feature, hops = self.front_end.output, len(body) // self.front_end.hop
-        steps = (
-            np.nan_to_num(output).clip(-feature.peak, feature.peak).reshape(hops, feature.size) / feature.step
-        )
-        packed, out = np.ascontiguousarray(steps.round(), np.int16), np.empty(len(body), np.int16)
+        steps, out = output.reshape(hops, feature.size), np.empty(len(body), np.int16)
+        if feature.peak is not None:
+            steps = (np.nan_to_num(steps).clip(-feature.peak, feature.peak) / feature.step).round()
+        packed = np.ascontiguousarray(steps, _number_type(self.front_end))
         self.synthesising.call("host_synthesise", body, mic, packed.ctypes, out.ctypes, ctypes.c_size_t(hops))
         return out
 
@@ -83,7 +91,12 @@ class FrontEndProcessor:
         self._network.reset()
 
     def process(self, body: Pcm, mic: Pcm | None = None) -> Pcm:
-        return self._front_end.synthesise(self._network.run(self._front_end.analyse(body, mic))[0], body, mic)
+        if not len(body):
+            return body
+        outputs = self._network.run(self._front_end.analyse(body, mic))
+        return self._front_end.synthesise(
+            np.hstack([each.reshape(len(each), -1) for each in outputs]), body, mic
+        )
 
 
 def network_inputs(front_end: FrontEnd, signals: Sequence[Samples]) -> list[Samples]:

@@ -1,10 +1,12 @@
 """A front end's constants, in the form that firmware/signal reads them."""
 
+import math
+
 import numpy as np
 
 from ossicle.models.frontends import guard, health
 from ossicle.models.frontends.base import FrontEnd, Lookup, Scalars
-from ossicle.models.frontends.framing import Framing
+from ossicle.models.frontends.framing import Framing, odd_radices
 
 _FULL_SCALE = 32768
 _CORRECTION_STEP = 2.0**-18  # a float's last mantissa bit, shifted by TABLE_SHIFT
@@ -29,15 +31,17 @@ def _corrections() -> dict[str, Lookup]:
 
 
 def _fft_order(size: int) -> Lookup:
-    """Where ossicle_fft.h leaves each bin: passes of radix 8, then one of radix 2 or 4 where needed."""
-    passes, last_bits = divmod(size.bit_length() - 1, 3)
-    order = np.arange(size).reshape(*[8] * passes, 1 << last_bits).T.ravel()
+    """Where ossicle_fft.h leaves each bin: passes of odd radix and of radix 8, then one of 2 or 4."""
+    odd = odd_radices(size)
+    passes, last_bits = divmod((size // math.prod(odd)).bit_length() - 1, 3)
+    order = np.arange(size).reshape(*odd, *[8] * passes, 1 << last_bits).T.ravel()
     return order.astype(np.min_scalar_type(size - 1))
 
 
 def fft_tables(size: int, paired: bool) -> dict[str, Lookup]:
     # A cosine is the sine a quarter of a turn on.
-    sines = np.sin(2 * np.pi * np.arange(size * 7 // 8 + size // 4) / size).astype(np.float32)
+    reach = size if odd_radices(size) else size * 7 // 8
+    sines = np.sin(2 * np.pi * np.arange(reach + size // 4) / size).astype(np.float32)
     tables = {"sines": sines, "half_order": _fft_order(size // 2)}
     return tables | ({"whole_order": _fft_order(size)} if paired else {})
 
@@ -64,7 +68,9 @@ def signal_constants(front_end: FrontEnd) -> tuple[Scalars, dict[str, Lookup]]:
         "fft_size": framing.fft_size,
         "channels": front_end.hears.channels,
         "hears_body": int(front_end.hears.body),
+        "hears_mic": int(front_end.hears.mic),
         "paired_frames": int(paired),
+        "raw_frame": int(paired),
     }
     window_scalars, windows = _windows(framing)
     scalars = (

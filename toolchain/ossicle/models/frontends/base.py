@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy.typing as npt
 
@@ -10,7 +10,7 @@ from ossicle.audio.hearing import Hears
 from ossicle.models.frontends.framing import Framing
 
 Lookup = npt.NDArray[Any]
-Scalars = dict[str, int | float]
+Scalars = dict[str, int | float | str]
 
 LEVEL_SECONDS = 3.0
 LEVEL_FLOOR = 1e-5
@@ -25,11 +25,11 @@ UNIT_EPSILON = 1e-24
 
 
 class Feature(NamedTuple):
-    """One hop of a network's input or output. No value that matters is larger than `peak`."""
+    """One hop of a network's input or output. No value that matters is larger than `peak`, if it has one."""
 
     positions: int
     channels: int
-    peak: float
+    peak: float | None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -41,8 +41,8 @@ class Feature(NamedTuple):
 
     @property
     def step(self) -> float:
-        """The finest in which 16 bits span it."""
-        return self.peak / 32767
+        """The finest in which 16 bits span it. With no peak it takes floats, which need none."""
+        return 1.0 if self.peak is None else self.peak / 32767
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class FrontEnd(ABC):
 
     # Names its files in firmware/signal.
     kind: ClassVar[str]
+    # Frames keep their own mean, and the C holds their DC as the imaginary part of the top bin.
+    keeps_dc: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -75,7 +77,16 @@ class FrontEnd(ABC):
 
     @property
     @abstractmethod
-    def output(self) -> Feature: ...
+    def output(self) -> Feature:
+        """All of `outputs`, one after another."""
+
+    @property
+    def outputs(self) -> list[Feature]:
+        return [self.output]
+
+    def uncompiled(self) -> Self:
+        """As it is round a network that Python runs."""
+        return self
 
     @property
     def rate(self) -> int:
@@ -109,6 +120,7 @@ class FrontEnd(ABC):
         return {
             "lookahead_hops": self.lookahead_hops,
             "uses_sensor": int(self.uses_sensor),
+            "keeps_dc": int(self.keeps_dc),
             "level_decay": self.framing.decay(LEVEL_SECONDS),
             "level_floor": LEVEL_FLOOR,
             "level_mic_share": LEVEL_MIC_SHARE,

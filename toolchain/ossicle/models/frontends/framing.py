@@ -2,36 +2,52 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import numpy.typing as npt
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ossicle.models.keys import RecipeTable
 
-Taper = Literal["hann", "sqrt-hann"]
+Taper = Literal["hann", "sqrt-hann", "hamming", "vorbis", "none"]
 Window = npt.NDArray[np.float64]
 
 
-def _hann(length: int) -> Window:
-    return np.hanning(length + 1)[:-1]
+_FAMILY_KEYS = {"rate", "window", "hop", "taper", "synthesis"}
+_SHORTEST_FAMILY_WINDOW = 128
+
+
+def odd_radices(size: int) -> list[int]:
+    """The FFT's passes before those of a power of two."""
+    found: list[int] = []
+    for radix in (3, 5, 7):
+        while size % (radix * math.prod(found)) == 0:
+            found.append(radix)
+    return found
 
 
 @dataclass(frozen=True)
 class Framing:
-    """Lengths are in samples. Only the last `synthesis` samples of a frame are played, or else all of it."""
+    """Lengths are in samples. Only the last `synthesis` samples of a frame are played, or else all of it.
+
+    A `padded` frame is filled with zeros up to a power of two for its FFT.
+    """
 
     rate: int
     window: int
     hop: int
     taper: Taper
     synthesis: int | None = None
+    padded: bool = True
 
     def __post_init__(self) -> None:
         for name, length in (("window", self.window), ("synthesis", self.played)):
-            if length % self.hop or length < 2 * self.hop:
-                raise ValueError(f"{name} is {length}, but must be two or more whole hops of {self.hop}")
+            if length % self.hop or (length < 2 * self.hop and self.taper != "none"):
+                count = "" if self.taper == "none" else "two or more "
+                raise ValueError(f"{name} is {length}, but must be {count}whole hops of {self.hop}")
+        if (self.fft_size // math.prod(odd_radices(self.fft_size))).bit_count() > 1:
+            raise ValueError(f"the FFT's size, {self.fft_size}, has a prime factor over 7")
         if self.played > self.window:
             raise ValueError(f"synthesis is {self.played}, which is longer than the window of {self.window}")
 
@@ -41,8 +57,7 @@ class Framing:
 
     @property
     def fft_size(self) -> int:
-        """Zeros fill a frame up to this."""
-        return 1 << (self.window - 1).bit_length()
+        return 1 << (self.window - 1).bit_length() if self.padded else self.window
 
     @property
     def bins(self) -> int:
@@ -60,14 +75,25 @@ class Framing:
         return math.exp(-self.hop / self.rate / seconds)
 
     def _taper(self, length: int) -> Window:
-        return _hann(length) ** (0.5 if self.taper == "sqrt-hann" else 1)
+        hann = np.hanning(length + 1)[:-1]
+        tapers: dict[Taper, Window] = {
+            "hann": hann,
+            "sqrt-hann": np.sqrt(hann),
+            "hamming": np.hamming(length + 1)[:-1],
+            "vorbis": np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(length) + 0.5) / length) ** 2),
+            "none": np.ones(length),
+        }
+        return tapers[self.taper]
 
-    def analysis_window(self) -> Window:
-        """It peaks in the middle of what is played. White noise gets its variance as every bin's power."""
+    def analysis_taper(self) -> Window:
+        """It peaks at one, in the middle of what is played."""
         falling = self.played // 2
         rising = self.window - falling
-        shape = np.concatenate([self._taper(2 * rising)[:rising], self._taper(self.played)[falling:]])
-        window: Window = shape / np.linalg.norm(shape)
+        return np.concatenate([self._taper(2 * rising)[:rising], self._taper(self.played)[falling:]])
+
+    def analysis_window(self) -> Window:
+        """White noise gets its variance as every bin's power."""
+        window: Window = self.analysis_taper() / np.linalg.norm(self.analysis_taper())
         return window
 
     def synthesis_window(self) -> Window:
@@ -82,10 +108,44 @@ class FramingOptions(RecipeTable):
     """A recipe's [frontend] table. What it leaves out is the family's choice."""
 
     rate: Annotated[int, Field(ge=8000, le=48000)] | None = None
-    window: Annotated[int, Field(ge=128, le=2048)] | None = None
+    window: Annotated[int, Field(ge=32, le=2048)] | None = None
     hop: Annotated[int, Field(ge=16, le=1024, multiple_of=4)] | None = None
     taper: Taper | None = None
     synthesis: Annotated[int, Field(gt=0)] | None = None
 
+    # The rest describe a user's own network. See plain.py.
+    hears: tuple[Literal["body", "mic"], ...] | None = None
+    input: Literal["spectrum", "magnitude", "log-power", "mel", "waveform"] | None = None
+    output: Literal["spectrum", "mask", "complex-mask", "waveform"] | None = None
+    mels: Annotated[int, Field(ge=2, le=256)] | None = None
+    log: Literal["ln", "log10", "dB"] | None = None
+    log_floor: Annotated[float, Field(ge=1e-30, le=1e3)] | None = None
+    drop: Literal["dc", "nyquist"] | None = None
+    lookahead: Annotated[int, Field(ge=0, le=32)] | None = None
+
+    @field_validator("hears", mode="before")
+    @classmethod
+    def _each_input_once(cls, given: Any) -> Any:
+        names = [given] if isinstance(given, str) else list(given) if isinstance(given, tuple) else given
+        names = ["body", "mic"] if names == ["both"] else names
+        if names not in (None, ["body"], ["mic"], ["body", "mic"], ["mic", "body"]):
+            raise ValueError(
+                'give ["mic"], ["body"], or both of them in the order that the network takes them'
+            )
+        return names
+
+    @property
+    def heard(self) -> tuple[str, ...]:
+        return self.hears or ("mic",)
+
     def over(self, default: Framing) -> Framing:
-        return replace(default, **self.model_dump(exclude_none=True))
+        """For a family that has a front end of its own."""
+        chosen = self.model_dump(exclude_none=True)
+        if others := [key for key in chosen if key not in _FAMILY_KEYS]:
+            raise ValueError(
+                f"{others[0]} is for an imported network or a PyTorch module, not for this family"
+            )
+        framing = replace(default, **chosen)
+        if framing.window < _SHORTEST_FAMILY_WINDOW or framing.taper == "none":
+            raise ValueError(f"this family needs a taper, and a window of {_SHORTEST_FAMILY_WINDOW} or more")
+        return framing

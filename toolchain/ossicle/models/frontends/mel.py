@@ -33,6 +33,13 @@ def mel_filters(rate: int, fft_size: int, count: int) -> Lookup:
     return filters
 
 
+def weights_by_bin(filters: Lookup) -> dict[str, Lookup]:
+    """For the C: a bin lies under two neighbouring triangles."""
+    lower = np.minimum((filters > 0).argmax(0), len(filters) - 2)
+    weights = filters[lower[:, None] + [0, 1], np.arange(len(lower))[:, None]]
+    return {"lower_mels": lower.astype(np.uint8), "mel_weights": weights.astype(np.float32).ravel()}
+
+
 @dataclass(frozen=True)
 class MelFrontEnd(FrontEnd):
     """Bins above `band_hz` are not heard: training leaves them empty, so noise there would be a surprise.
@@ -123,13 +130,8 @@ class MelFrontEnd(FrontEnd):
 
     def tables(self) -> dict[str, Lookup]:
         filters, bins = self.filters(), self.framing.bins
-        lower = np.minimum((filters > 0).argmax(0), MELS - 2)
-        weights = filters[lower[:, None] + [0, 1], np.arange(bins)[:, None]]
-        tables = {
-            "lower_mels": lower.astype(np.uint8),
-            "mel_weights": weights.astype(np.float32).ravel(),
-            "phase_bins": self.phase_bins().astype(np.min_scalar_type(bins - 1)),
-        }
+        tables = weights_by_bin(filters)
+        tables["phase_bins"] = self.phase_bins().astype(np.min_scalar_type(bins - 1))
         if self.correction_db:
             tables["mel_areas"] = self.areas().astype(np.float32)
         else:

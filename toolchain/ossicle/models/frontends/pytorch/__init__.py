@@ -8,11 +8,13 @@ from ossicle.models.frontends.pytorch.base import ClipFrontEnd
 from ossicle.models.frontends.pytorch.cross import CrossOnClips
 from ossicle.models.frontends.pytorch.cues import CuesOnClips
 from ossicle.models.frontends.pytorch.mel import MelOnClips
+from ossicle.models.frontends.pytorch.plain import PlainOnClips
 
 _BY_KIND: dict[str, Callable[[Any], ClipFrontEnd]] = {
     "cross": CrossOnClips,
     "cues": CuesOnClips,
     "mel": MelOnClips,
+    "plain": PlainOnClips,
 }
 
 

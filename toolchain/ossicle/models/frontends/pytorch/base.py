@@ -106,9 +106,11 @@ class ClipFrontEnd(nn.Module, ABC):
         return spectrum
 
     def istft(self, spectrum: Tensor) -> Tensor:
+        return self.overlap_add(torch.fft.irfft(functional.pad(spectrum, (1, 0))))
+
+    def overlap_add(self, frames: Tensor) -> Tensor:
         window, played = self.framing.window, self.framing.played
-        frames = torch.fft.irfft(functional.pad(spectrum, (1, 0)))[..., window - played : window]
-        parts = (frames * self.synthesis_window).split(self.framing.hop, -1)
+        parts = (frames[..., window - played : window] * self.synthesis_window).split(self.framing.hop, -1)
         return torch.stack([delayed(part, age) for age, part in enumerate(parts)]).sum(0).flatten(1)
 
     def level(self, body_power: Tensor, mic_power: Tensor | None = None) -> Tensor:

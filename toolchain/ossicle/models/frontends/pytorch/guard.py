@@ -20,9 +20,9 @@ def _heard(front_end: FrontEnd, audio: Tensor) -> Tensor:
 
 def guard_gains(front_end: FrontEnd, stream: Tensor, body: Tensor, mic: Tensor | None) -> Tensor:
     """The gain for each sample of `stream`, which is what the front end made of these inputs."""
-    sensor = body if front_end.uses_sensor or mic is None else mic
+    sensor = body if (front_end.uses_sensor and front_end.hears.body) or mic is None else mic
     heard = guard.sensor_gain(front_end) * _heard(front_end, sensor)
-    if mic is not None:
+    if mic is not None and front_end.needs_mic:
         heard = torch.maximum(heard, _heard(front_end, mic))
     count = guard.recent_hops(front_end)
     recent = functional.pad(delayed(heard, front_end.lookahead_hops), (0, 0, count - 1, 0)).unfold(
