@@ -1,5 +1,6 @@
 # make deploy [BOARD=nucleo-h753zi] [MODEL=launet-v2] [EMULATE=1] [DATA=...] [NOISE=...]
 # make test
+# make crosscheck [MODELS='duet launet-v2']
 # make bench [TFLITE=folder] [UPDATE=1]
 # Each first installs what it needs. `make setup` installs every extra.
 
@@ -7,14 +8,14 @@ MODEL ?= launet-v2
 
 # Settings reach the shell unexpanded, through the environment, so any character in a path stays text.
 MAKEOVERRIDES :=
-SETTINGS := BOARD MODEL EMULATE DATA NOISE SENSOR STEPS BATCH PRUNE BACKEND OPTIMISE PORT OUT TFLITE
+SETTINGS := BOARD MODEL EMULATE DATA NOISE SENSOR BODY_CHANNEL STEPS BATCH PRUNE BACKEND OPTIMISE PORT OUT TFLITE MODELS
 $(foreach name,$(SETTINGS),$(eval override export $(name) := $$(value $(name))))
 option = $${$(1):+"$(2)=$$$(1)"}
 
 BIN := .venv/bin
 TEST_TOOLS := clang-format:clang-format cmake:cmake g++:g++ llvm-mca:llvm clang:clang qemu-system-arm:qemu-system-arm
 
-.PHONY: deploy test lint bench setup test-setup clean
+.PHONY: deploy test lint crosscheck bench setup test-setup clean
 
 # PyTorch is most of a full install, and only training needs it.
 deploy:
@@ -22,7 +23,7 @@ deploy:
 	@$(BIN)/ossicle deploy $(if $(filter-out 0 no false,$(EMULATE)),--emulate) \
 		$(call option,BOARD,--board) $(call option,PORT,--port) \
 		$(call option,DATA,--data) $(call option,NOISE,--noise) $(call option,SENSOR,--sensor) \
-		$(call option,STEPS,--steps) $(call option,BATCH,--batch) \
+		$(call option,BODY_CHANNEL,--body-channel) $(call option,STEPS,--steps) $(call option,BATCH,--batch) \
 		$(call option,PRUNE,--prune) $(call option,BACKEND,--backend) \
 		$(call option,OPTIMISE,--optimise) $(call option,OUT,--out) \
 		-- "$$MODEL"
@@ -37,6 +38,11 @@ lint: test-setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	find firmware toolchain tests -name '*.[ch]' -exec clang-format --dry-run --Werror {} +
+
+crosscheck:
+	@EXTRAS=scores scripts/setup.sh
+	@scripts/setup_renode.sh
+	@$(BIN)/python scripts/crosscheck.py $$MODELS
 
 bench: setup
 	@$(BIN)/python scripts/bench.py $(if $(UPDATE),--update-docs) $${TFLITE:+"$$TFLITE"}
