@@ -28,17 +28,20 @@ jobs:
       FLASH: ${{ matrix.flash }}
       RAM: ${{ matrix.ram }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.14"
       - name: Install the compilers
         run: |
           root=$(command -v sudo || true) # A container has none, and needs none.
           $root apt-get update
           $root apt-get install -y --no-install-recommends \
-            gcc libc6-dev gcc-arm-none-eabi libnewlib-arm-none-eabi git python3-venv
+            gcc libc6-dev gcc-arm-none-eabi libnewlib-arm-none-eabi git
       - name: Install Ossicle
         run: |
           if [ -z "$OSSICLE" ] && [ -d toolchain/ossicle ]; then OSSICLE=.; fi
-          python3 -m venv "$RUNNER_TEMP/ossicle"
+          python3.14 -m venv "$RUNNER_TEMP/ossicle"
           "$RUNNER_TEMP/ossicle/bin/pip" install --quiet "${OSSICLE:?set it to the git URL or a wheel of Ossicle}"
           echo "$RUNNER_TEMP/ossicle/bin" >>"$GITHUB_PATH"
       - name: Build and run the firmware
@@ -48,7 +51,7 @@ jobs:
         run: >
           ossicle budget build/deploy/report.json --flash "$FLASH" --ram "$RAM"
           --junit build/deploy/budget.xml --markdown "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: firmware-${{ strategy.job-index }}

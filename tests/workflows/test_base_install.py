@@ -85,8 +85,7 @@ def test_the_base_commands_need_no_extra(outcomes, command):
 def test_the_others_name_theirs(outcomes, command):
     code, error = outcomes[command]
     assert code == 3
-    if NEEDING[command] != "tflite" or sys.version_info < (3, 13):
-        assert f"pip install 'ossicle[{NEEDING[command]}]'" in error.splitlines()[-1]
+    assert f"pip install 'ossicle[{NEEDING[command]}]'" in error.splitlines()[-1]
 
 
 def modules_of(requirements):
@@ -95,5 +94,6 @@ def modules_of(requirements):
 
 @pytest.mark.parametrize("extra", extras.MODULES)
 def test_each_extra_is_known_by_its_packages_and_none_is_in_the_base(extra):
-    assert modules_of(PROJECT["optional-dependencies"][extra]) <= set(extras.MODULES[extra])
+    own = modules_of(PROJECT["optional-dependencies"][extra]) - {"psutil"}  # pyOCD brings that one too.
+    assert own <= set(extras.MODULES[extra])
     assert not modules_of(PROJECT["dependencies"]) & set(extras.MODULES[extra])

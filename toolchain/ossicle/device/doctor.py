@@ -53,11 +53,7 @@ def _packages() -> Iterator[Finding]:
     yield _package_finding("Python packages", base, required=True)
     for extra in _USER_EXTRAS:
         own = [item for item in needed_by(extra) if item not in base and item.name != "ossicle"]
-        subject = f"the {extra} extra"
-        if own:
-            yield _package_finding(subject, own, required=False)
-        else:
-            yield Finding(subject, False, "it has no build for this Python", "use Python 3.11 or 3.12", False)
+        yield _package_finding(f"the {extra} extra", own, required=False)
 
 
 def _package_finding(subject: str, requirements: list[Requirement], required: bool) -> Finding:

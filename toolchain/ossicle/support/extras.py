@@ -19,7 +19,16 @@ MODULES = {
         *_SCORES,
     ),
     "cer": ("transformers", "torch", "rapidfuzz"),
-    "tflite": ("tensorflow", "onnx2tf", "tflite_micro"),
+    "tflite": (
+        "tensorflow",
+        "onnx2tf",
+        "tflite_micro",
+        "ai_edge_litert",
+        "onnx_graphsurgeon",
+        "onnxsim",
+        "sng4onnx",
+        "tf_keras",
+    ),
 }
 
 

@@ -25,7 +25,6 @@ INT8_FILE = "int8.tflite"
 _CONVERTERS = ("onnx2tf", "tensorflow", "tf-keras", "onnxsim", "onnx", "onnxruntime", "numpy")
 _NEEDED_DB = 60.0
 _CHECKED_HOPS = 100
-_FIRST_PYTHON_WITHOUT_TENSORFLOW = (3, 13)
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,7 @@ class TfliteAgreement:
 
 def missing_tflite_reason() -> str | None:
     """Why this install cannot convert to TFLite, or None if it can."""
-    reason = extras.missing_reason("tflite", "TFLite export")
-    if reason and sys.version_info >= _FIRST_PYTHON_WITHOUT_TENSORFLOW:
-        return (
-            "TFLite export needs TensorFlow 2.19, which has no build for this Python; use Python 3.11 or 3.12"
-        )
-    return reason
+    return extras.missing_reason("tflite", "TFLite export")
 
 
 def converter_versions() -> list[str]:
