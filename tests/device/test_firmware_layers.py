@@ -12,7 +12,7 @@ from ossicle.device import build, gcc
 from ossicle.support.paths import FIRMWARE
 
 # A folder's files may include those of its own line, and of the lines below.
-LAYERS = [["app"], ["boards"], ["library", "network"], ["signal", "kernels"], ["include"]]
+LAYERS = [["live"], ["app"], ["boards"], ["library", "network"], ["signal", "kernels"], ["include"]]
 # C's own entry point, and the hooks that ossicle_port.h leaves to whoever profiles generated code.
 CALLBACKS = {"main", "ossicle_layer_done", "ossicle_stage_done"}
 

@@ -6,12 +6,6 @@
 #define READ_ONLY (6u << MPU_RASR_AP_Pos | 1u << MPU_RASR_TEX_Pos)
 #define STACK_GUARD_BITS 17
 
-static void set_region(uint32_t number, uint32_t start, uint32_t size_bits, uint32_t attributes) {
-    MPU->RNR = number;
-    MPU->RBAR = start;
-    MPU->RASR = attributes | (size_bits - 1) << MPU_RASR_SIZE_Pos | MPU_RASR_ENABLE_Msk;
-}
-
 static void protect_memory(void) {
     /* Nothing is fitted at 0x60000000-0xDFFFFFFF, and a speculative read there can hang the bus. The
      * region spans the address space in eighths, of which the lowest three and the top one are left out. */

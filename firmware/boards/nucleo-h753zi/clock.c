@@ -1,8 +1,6 @@
 /* From the 64 MHz internal oscillator to 480 MHz, or to 400 MHz on revision Y silicon. */
 #include "chip.h"
 
-#define EXTERNAL_HZ 8000000u
-#define INTERNAL_HZ 64000000u
 #define PLL_INPUT_HZ 2000000u
 
 static void await_voltage(void) {

@@ -18,7 +18,8 @@ void serial_init(uint32_t bus_hz) {
     USART3->CR1 |= USART_CR1_UE;
 }
 
-uint8_t board_receive(void) {
+/* Weak, since the live firmware has its own. */
+__attribute__((weak)) uint8_t board_receive(void) {
     for (;;) {
         const uint32_t status = USART3->ISR;
         /* The frame's checksum finds what an overrun lost. */
@@ -31,7 +32,7 @@ uint8_t board_receive(void) {
     }
 }
 
-void board_send(uint8_t byte) {
+__attribute__((weak)) void board_send(uint8_t byte) {
     while (!(USART3->ISR & USART_ISR_TXE_TXFNF)) {
     }
     USART3->TDR = byte;

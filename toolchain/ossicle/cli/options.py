@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,8 +11,6 @@ from ossicle.support.errors import InputError
 if TYPE_CHECKING:
     from ossicle.device.site import Site
     from ossicle.workflows.spec import ModelSpec
-
-T = TypeVar("T")
 
 
 def _checked_ratio(ratio: float | None) -> float | None:
@@ -117,6 +115,14 @@ Probe = Annotated[
     str | None,
     typer.Option("--probe", metavar="ID", help="Which debug probe, when several are plugged in."),
 ]
+Wiring = Annotated[
+    str | None,
+    typer.Option(
+        "--wiring",
+        metavar="NAME|FILE",
+        help="What is on the audio pins: i2s (default), tdm, taps or a .toml.",
+    ),
+]
 Out = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="Folder for the results. Default: under build/.")
 ]
@@ -158,7 +164,9 @@ def model_spec(
     return ModelSpec(model, calibration, timing_only, bits, prune, loops, shapes, constants, min_accuracy)
 
 
-def _parsed(option: str, settings: list[str] | None, example: str, parse: Callable[[str], T]) -> dict[str, T]:
+def _parsed[T](
+    option: str, settings: list[str] | None, example: str, parse: Callable[[str], T]
+) -> dict[str, T]:
     try:
         return {name: parse(text) for name, text in pairs(option, settings, example).items()}
     except ValueError as error:

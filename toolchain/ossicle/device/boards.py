@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import StringConstraints
 
 from ossicle.compiler.target import (
     BOARDS,
@@ -31,10 +33,19 @@ class Board(Target):
     probe_vendor_id: int
     probe_product_ids: list[int]
     revisions: dict[str, int] = field(default_factory=dict)
+    pins: dict[str, Annotated[str, StringConstraints(pattern=r"^P[A-K](\d|1[0-5])$")]] = field(
+        default_factory=dict
+    )
+    """Those of the live firmware, by their use."""
 
     @property
     def folder(self) -> Path:
         return BOARDS / self.name
+
+    @property
+    def live_folder(self) -> Path:
+        """Where the code is that provides live_board.h, if the board has any."""
+        return self.folder / "live"
 
 
 def board_names() -> list[str]:

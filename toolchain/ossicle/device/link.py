@@ -75,7 +75,7 @@ class Info:
 class Link:
     def __init__(self, target: Target, session: Session) -> None:
         self._target = target
-        self._session = session
+        self.session = session
         self._hop, self._channels, self._layers, inputs, outputs = _SHAPE.unpack(
             self._read(_SHAPE_BUFFER, _SHAPE.size)
         )
@@ -90,11 +90,11 @@ class Link:
     @property
     def resends(self) -> int:
         """How many requests had to be sent again."""
-        return self._session.resends
+        return self.session.resends
 
     def info(self) -> Info:
         """Describe the board as it is now, after testing its cycle counter."""
-        record = self._session.transact(Action.DESCRIBE, read=(_INFO_BUFFER, _INFO.size))
+        record = self.session.transact(Action.DESCRIBE, read=(_INFO_BUFFER, _INFO.size))
         build_hash, clock_hz, revision, external, *counts = _INFO.unpack(record)
         *memory, stack, _, cycles, instructions = counts
         measured_on = self._identify(cycles, instructions)
@@ -130,7 +130,7 @@ class Link:
         except RefusedError:
             # Ossicle 0.1's firmware has no such test, so a real probe's port has to vouch for it.
             board = self._target
-            return isinstance(board, Board) and probe_of(board, self._session.port_name) is not None
+            return isinstance(board, Board) and probe_of(board, self.session.port_name) is not None
         (cycles,) = _DIVISION_TEST.unpack_from(record, _INFO.size)
         return bool(cycles >= _LEAST_DIVISION_SLOWDOWN * loop_cycles)
 
@@ -143,9 +143,14 @@ class Link:
     def _hears_body(self) -> bool:
         return bool(self.manifest().get("description", {}).get("needs_body", True))
 
+    @cached_property
+    def is_live(self) -> bool:
+        """Whether the firmware runs from its own sensors. LiveLink has the calls for that kind."""
+        return not self._hop and "live" in self.manifest()
+
     def reset(self) -> None:
         """Return the model to its state before any input."""
-        self._session.transact(Action.RESET)
+        self.session.transact(Action.RESET)
 
     def process(
         self,
@@ -156,6 +161,8 @@ class Link:
         layers: bool = False,
     ) -> Hop:
         """Enhance one hop. `capture` also fetches the network's inputs and outputs, `layers` their costs."""
+        if self.is_live:
+            raise InputError("the board runs live, from its own sensors; deploy to it without --live first")
         if not self._hop:
             raise InputError("the board holds a bare network, which takes tensors and not audio")
         channels = [channel for channel in (body, mic) if channel is not None]
@@ -168,11 +175,11 @@ class Link:
         results = self._results(layers)
         if not capture:
             everything = Action.ANALYSE | Action.INFER | Action.SYNTHESISE
-            return self._outcome(self._session.transact(everything, audio, results), [], [])
-        self._session.transact(Action.ANALYSE, audio)
+            return self._outcome(self.session.transact(everything, audio, results), [], [])
+        self.session.transact(Action.ANALYSE, audio)
         inputs = [self._read(*tensor) for tensor in self._inputs]
         outputs = self._run_network()
-        return self._outcome(self._session.transact(Action.SYNTHESISE, read=results), inputs, outputs)
+        return self._outcome(self.session.transact(Action.SYNTHESISE, read=results), inputs, outputs)
 
     def infer(self, tensors: Sequence[NDArray[Any]]) -> Hop:
         """Run the network alone, on quantised tensors."""
@@ -181,17 +188,17 @@ class Link:
         if given != wanted:
             raise InputError(f"the network takes inputs of {wanted} bytes, not {given}")
         for (number, _), data in zip(self._inputs, inputs, strict=True):
-            self._session.transact(Action.NONE, (number, data))
+            self.session.transact(Action.NONE, (number, data))
         outputs = self._run_network()
         hop = self._outcome(self._read(*self._results(layers=True)), inputs, outputs)
         return Hop(hop.audio[:0], {"inference": hop.stages["inference"]}, hop.layers, inputs, outputs)
 
     def _run_network(self) -> list[bytes]:
-        first = self._session.transact(Action.INFER, read=self._outputs[0])
+        first = self.session.transact(Action.INFER, read=self._outputs[0])
         return [first, *(self._read(*tensor) for tensor in self._outputs[1:])]
 
     def _read(self, number: int, length: int) -> bytes:
-        return self._session.transact(Action.NONE, read=(number, length))
+        return self.session.transact(Action.NONE, read=(number, length))
 
     def _results(self, layers: bool) -> tuple[int, int]:
         return _RESULTS_BUFFER, self._layers_offset + (self._layers * _COST.size if layers else 0)

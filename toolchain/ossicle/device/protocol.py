@@ -38,6 +38,8 @@ class Action(enum.IntFlag):
     ANALYSE = 8
     INFER = 16
     SYNTHESISE = 32
+    READ_STATUS = 64
+    TAKE_BLOCK = 128
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 _DATA = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parents[1]
 
 FIRMWARE = _DATA / "firmware"
+LIVE = FIRMWARE / "live"
 MODELS = _DATA / "models"
 CALIBRATION = _DATA / "calibration"
 

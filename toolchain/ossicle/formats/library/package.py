@@ -6,6 +6,7 @@ from pathlib import Path
 from ossicle.compiler.emitter import prefixed
 from ossicle.compiler.target import Target, core_names, default_target, load_core
 from ossicle.device import build, cmsis
+from ossicle.device.live_layout import example_files
 from ossicle.formats.library.self_test import self_test_values
 from ossicle.support.includes import included_headers
 from ossicle.support.paths import FIRMWARE
@@ -22,8 +23,7 @@ def library_package(
     The folder builds for any core. `target` gives the one that its Makefile takes when none is named.
     """
     templates = {
-        prefixed(path.relative_to(_TEMPLATES), prefix): path
-        for path in sorted((_TEMPLATES.rglob if audio else _TEMPLATES.glob)("*.j2"))
+        prefixed(path.relative_to(_TEMPLATES), prefix): path for path in sorted(_TEMPLATES.glob("*.j2"))
     }
     borrowed = _cmsis_files(files)
     core = (target or default_target()).core
@@ -38,7 +38,8 @@ def library_package(
         "own_flags": "-O2",
         "cmsis_flags": " ".join(build.CMSIS_FLAGS),
     }
-    return {**files, **{name: render_file(path, **values) for name, path in templates.items()}, **borrowed}
+    rendered = {name: render_file(path, **values) for name, path in templates.items()}
+    return {**files, **rendered, **borrowed, **(example_files(prefix) if audio else {})}
 
 
 def _cmsis_files(files: Mapping[str, str]) -> dict[str, str]:
