@@ -44,6 +44,8 @@ def test_sizes_mean_what_they_say(text, size):
         (["--hop-time", "1999us"], 1),
         (["--cycles", "960,000"], 0),
         (["--cycles", "0.959M"], 1),
+        (["--load", "12.5%"], 0),
+        (["--load", "12.4"], 1),
         (["--latency", "80ms"], 0),
         (["--latency", "0.079s"], 1),
         (["--cycles", "9,6"], 2),

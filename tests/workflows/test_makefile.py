@@ -34,6 +34,7 @@ def make_deploy(tmp_path):
         (["BOARD=b"], ["--board=b"]),
         (["BOARD=b", "EMULATE=1"], ["--emulate", "--board=b"]),
         (["BOARD=b", "EMULATE=0"], ["--board=b"]),
+        (["BODY_CHANNEL=z"], ["--body-channel=z"]),
     ],
 )
 def test_emulation_is_asked_for_only_by_the_user(make_deploy, settings, options):

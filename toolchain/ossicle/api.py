@@ -63,6 +63,8 @@ def profile(
     clock_hz: int | None = None,
     body: str | Path | None = None,
     mic: str | Path | None = None,
+    body_channel: str | int | None = None,
+    trust_pairs: bool = False,
 ) -> Report:
     """Build a model's firmware and run it on a recording, or on the demo clip.
 
@@ -71,7 +73,7 @@ def profile(
     site = Site.choose(board, emulate, port, probe, core, clock_hz)
     spec = UserModel(model, Path(calibration) if calibration else None, timing_only, prune=prune)
     build = Build(open_model(spec), site.target, backend, optimise)
-    return measure.profile(build, site, recording_or_demo(body, mic))
+    return measure.profile(build, site, recording_or_demo(body, mic, body_channel, trust_pairs))
 
 
 def bench_user_model(
@@ -96,7 +98,9 @@ def profile_attached(
     probe: str | None = None,
     body: str | Path | None = None,
     mic: str | Path | None = None,
+    body_channel: str | int | None = None,
+    trust_pairs: bool = False,
 ) -> Report:
     """Profile a board that `ossicle deploy` has already flashed. Nothing is built or written to it."""
     site = Site(Site.choose(board).target, emulate=False, port=port, probe=probe)
-    return measure.profile_attached(site, recording_or_demo(body, mic))
+    return measure.profile_attached(site, recording_or_demo(body, mic, body_channel, trust_pairs))

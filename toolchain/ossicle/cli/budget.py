@@ -37,6 +37,7 @@ def budget(
     cycles: Annotated[
         str | None, typer.Option(metavar="COUNT", help="Budget for the worst hop's cycles, as in 1.9M.")
     ] = None,
+    load: options.Load = None,
     latency: Annotated[
         str | None, typer.Option(metavar="TIME", help="Budget from sound in to sound out, as in 40ms.")
     ] = None,
@@ -67,7 +68,7 @@ def budget(
     from ossicle.reporting import gates
     from ossicle.reporting.budget import Budget, require
     from ossicle.reporting.tables import budget_tables, print_tables
-    from ossicle.reporting.units import parse_count, parse_milliseconds, parse_size
+    from ossicle.reporting.units import parse_count, parse_milliseconds, parse_percent, parse_size
     from ossicle.workflows.gating import VerdictFiles, check_file
 
     floors = {name: floor for name, floor in (("pesq", min_pesq), ("stoi", min_stoi)) if floor is not None}
@@ -87,6 +88,7 @@ def budget(
             stack=None if stack is None else parse_size(stack),
             hop_ms=None if hop_time is None else parse_milliseconds(hop_time),
             cycles=None if cycles is None else parse_count(cycles),
+            load=None if load is None else parse_percent(load),
             latency_ms=None if latency is None else parse_milliseconds(latency),
             accuracy_db=min_accuracy,
             timing_only=timing_only,

@@ -132,6 +132,10 @@ Flash = Annotated[
     str, typer.Option("--flash", metavar="SIZE", help="Flash budget. MB is 1000 kB; MiB is 1024 KiB.")
 ]
 Ram = Annotated[str, typer.Option("--ram", metavar="SIZE", help="RAM budget, over all regions.")]
+Load = Annotated[
+    str | None,
+    typer.Option("--load", metavar="PERCENT", help="Budget for the worst hop, as a share of the hop: 25%."),
+]
 Body = Annotated[
     Path | None,
     typer.Option(

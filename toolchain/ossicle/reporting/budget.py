@@ -31,6 +31,8 @@ class Budget:
     hop_ms: float | None = None
     cycles: int | None = None
     """For the worst hop."""
+    load: float | None = None
+    """The worst hop's time, in percent of the hop."""
     latency_ms: float | None = None
     accuracy_db: float | None = None
     """A lower bound. Without it, the one that the report was built to applies."""
@@ -85,7 +87,7 @@ def _memory_limits(firmware: Report | Footprint, budget: Budget, target: Target 
 
 def check_footprint(footprint: Footprint, budget: Budget, board: Target | None) -> list[Limit]:
     """Check what an ELF alone can show. A limit that it cannot show is refused, never passed."""
-    if {budget.hop_ms, budget.cycles, budget.latency_ms} != {None}:
+    if {budget.hop_ms, budget.cycles, budget.load, budget.latency_ms} != {None}:
         raise InputError("time is measured by running the firmware: check report.json, not the ELF")
     limits = list(_memory_limits(footprint, budget, board))
     if budget.stack is not None:
@@ -113,7 +115,7 @@ def _time_limits(report: Report, budget: Budget) -> Iterator[Limit]:
     if reason := report.why_untimed:
         # A run that left no figure at all is a damaged report, which must not pass the deadline by default.
         damaged = report.measured_on and not any(each.mean for each in report.timings.values())
-        if damaged or budget.hop_ms is not None or budget.cycles is not None:
+        if damaged or {budget.hop_ms, budget.cycles, budget.load} != {None}:
             raise InputError(f"the worst hop cannot be checked: {reason}")
         return
     cycles, basis = report.worst_hop_cycles or 0, " (estimate)" * report.cycles_are_estimates
@@ -122,6 +124,10 @@ def _time_limits(report: Report, budget: Budget) -> Iterator[Limit]:
             yield _at_most(f"worst hop{basis}", source, report.milliseconds(cycles), limit, "ms")
     if budget.cycles is not None:
         yield _at_most(f"worst hop's cycles{basis}", "budget", cycles, budget.cycles, "cycles")
+    if budget.load is not None:
+        if report.worst_hop_load is None:
+            raise InputError("load cannot be checked: this model has no audio front end, and so no hop")
+        yield _at_most(f"load{basis}", "budget", report.worst_hop_load, budget.load, "percent")
 
 
 def check_fitness(report: Report, budget: Budget) -> Iterator[Limit]:

@@ -15,7 +15,7 @@ from ossicle.support.errors import InputError
 SCHEMA = 1
 LARGEST_REPORT_BYTES = 32_000_000
 STAGES = ("stft", "cues", "inference", "istft")
-Unit = Literal["bytes", "ms", "cycles", "score", "check"]
+Unit = Literal["bytes", "ms", "cycles", "percent", "score", "check"]
 
 
 class Record(BaseModel):
@@ -182,6 +182,11 @@ class Report(Record):
     @property
     def worst_hop_ms(self) -> float | None:
         return self.worst_hop_cycles and self.milliseconds(self.worst_hop_cycles)
+
+    @property
+    def worst_hop_load(self) -> float | None:
+        """The worst hop's time, in percent of the hop."""
+        return self.hop_ms and self.worst_hop_ms and 100 * self.worst_hop_ms / self.hop_ms
 
     @property
     def why_untimed(self) -> str | None:
