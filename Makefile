@@ -13,7 +13,8 @@ $(foreach name,$(SETTINGS),$(eval override export $(name) := $$(value $(name))))
 option = $${$(1):+"$(2)=$$$(1)"}
 
 BIN := .venv/bin
-TEST_TOOLS := clang-format:clang-format cmake:cmake g++:g++ llvm-mca:llvm clang:clang qemu-system-arm:qemu-system-arm
+TEST_TOOLS := clang-format:clang-format cmake:cmake g++:g++ llvm-mca:llvm clang:clang qemu-system-arm:qemu-system-arm \
+	pulseaudio:pulseaudio
 
 .PHONY: deploy test lint crosscheck bench setup test-setup clean
 

@@ -85,6 +85,10 @@ for tool in arm-none-eabi-gcc:gcc-arm-none-eabi cc:gcc "$@"; do
 done
 has_header arm-none-eabi-gcc math.h || missing+=(libnewlib-arm-none-eabi)
 has_header cc math.h || missing+=(libc6-dev)
+# `ossicle listen` and `record` load PortAudio, and it reaches a sound server through ALSA's plugins.
+case ",${EXTRAS:-all}," in *,all,* | *,sound,*)
+    [[ $(PATH=$PATH:/sbin ldconfig -p) == *libportaudio.so* ]] || missing+=(libportaudio2 libasound2-plugins)
+esac
 [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 
 wanted=$({ pwd -P && cat .python-version pyproject.toml constraints.txt; } | cksum)

@@ -1,6 +1,10 @@
 import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+from sound_server import SoundServer
 
 from ossicle.cli.main import main
 from ossicle.reporting.report import Layer, Region, Report, Symbol, Timing
@@ -15,6 +19,13 @@ def ossicle(capsys):
         return (code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def server():
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as folder, closing(SoundServer(Path(folder))) as started:
+        yield started
 
 
 @pytest.fixture

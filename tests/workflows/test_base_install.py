@@ -51,6 +51,8 @@ NEEDING = {
     "prune duet --data clips": "train",
     "deploy duet --data clips": "train",
     "evaluate run --data clips": "scores",
+    "listen run": "sound",
+    "record --out takes --speaker ana --seconds 2": "sound",
     "budget build/launet-v2-run/report.json --clips clips --min-pesq 1": "scores",
     f"{ENHANCE} --engine tflite": "tflite",
 }

@@ -19,8 +19,10 @@ from ossicle.support.progress import shown_on
 COMMANDS = (
     "deploy",
     "enhance",
+    "listen",
     "models",
     "demo",
+    "record",
     "train",
     "prune",
     "evaluate",

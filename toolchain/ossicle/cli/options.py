@@ -143,6 +143,24 @@ Body = Annotated[
     ),
 ]
 Mic = Annotated[Path | None, typer.Option("--mic", metavar="FILE", help="The noisy microphone's recording.")]
+SoundCard = Annotated[
+    str | None,
+    typer.Option(
+        "--sound-card", metavar="NAME", help="Its number, or a part of its name. Default: the system's."
+    ),
+]
+CardBodyChannel = Annotated[
+    str | None,
+    typer.Option(
+        "--body-channel",
+        metavar="CHANNEL",
+        help="The sensor's input on the card: left, right or a number from 1. Default: right.",
+    ),
+]
+CardRate = Annotated[
+    int | None,
+    typer.Option("--rate", metavar="HZ", min=8000, max=384_000, help="The card's rate. Default: its own."),
+]
 Tflite = Annotated[
     bool, typer.Option("--tflite/--no-tflite", help="Also convert to TFLite, where TensorFlow is installed.")
 ]

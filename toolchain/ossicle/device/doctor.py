@@ -17,7 +17,7 @@ from ossicle.device.boards import Board
 from ossicle.support.errors import OssicleError
 from ossicle.support.paths import cache_folder
 
-_USER_EXTRAS = ("scores", "train", "tflite")
+_USER_EXTRAS = ("scores", "train", "sound", "tflite")
 _TRIAL_PROGRAM = "#include <math.h>\nvolatile float value;\nint main(void) { return (int)logf(value); }\n"
 
 

@@ -19,6 +19,7 @@ MODULES = {
         *_SCORES,
     ),
     "cer": ("transformers", "torch", "rapidfuzz"),
+    "sound": ("sounddevice",),
     "tflite": (
         "tensorflow",
         "onnx2tf",

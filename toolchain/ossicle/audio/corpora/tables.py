@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Collection, Iterator
@@ -51,13 +52,15 @@ class Row:
 def read_table(path: Path, key_columns: Collection[str]) -> list[Row]:
     """The rows below the first line that names one of `key_columns`, by lower-case column name."""
     text = read_text(path)
-    found = []
+    found, reach = [], None
     for delimiter in "\t,;|":
         lines = _lines(path, text, delimiter)
-        for _, cells in lines:
+        for count, (_, cells) in enumerate(itertools.islice(lines, reach), 1):
             header = [_column_name(cell) for cell in cells]
             if set(header) & set(key_columns):
                 found.append((header, lines))
+                # Below a tabbed header, commas and quotes are a transcript's own.
+                reach = count if delimiter == "\t" and len(header) > 1 else reach
                 break
     if not found:
         raise InputError(f"{path}: no header row names a column {' or '.join(map(repr, key_columns))}")
