@@ -78,7 +78,9 @@ def test_enhance_replaces_only_its_own_unedited_output(ossicle):
     assert ossicle(*ENHANCE)[0] == 2
     assert Path("out.wav").read_bytes() == DEMO_BODY.read_bytes()
     Path("out.wav").write_bytes(b"")
-    assert ossicle(*ENHANCE)[0] == ossicle(*ENHANCE, "--engine", "float")[0] == 0
+    assert ossicle(*ENHANCE[:-1], "made elsewhere.wav")[0] == 0
+    Path("made elsewhere.wav").rename("out.wav")
+    assert ossicle(*ENHANCE, "--engine", "float")[0] == ossicle(*ENHANCE)[0] == 0
     Path("out.wav").write_bytes(edited := Path("out.wav").read_bytes()[:-2])
     assert (ossicle(*ENHANCE)[0], Path("out.wav").read_bytes()) == (2, edited)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ossicle.support import atomic
-from ossicle.support.cache import cached, digest, file_digest, find_cached
+from ossicle.support import atomic, seals
+from ossicle.support.cache import digest, file_digest
 from ossicle.support.errors import InputError
 from ossicle.support.ledger import read_ledger
 
@@ -32,10 +32,6 @@ def is_stream(path: Path) -> bool:
     return named or path.is_char_device() or path.is_fifo()
 
 
-def _receipt(path: Path) -> list[str]:
-    return [os.fsdecode(path.resolve()), file_digest(path)]
-
-
 def _is_unedited_text(path: Path) -> bool:
     if path.stat().st_size > _LARGEST_TEXT_BYTES:
         return False
@@ -47,14 +43,14 @@ def _is_unedited_text(path: Path) -> bool:
 def _is_replaceable(path: Path) -> bool:
     if not path.exists() or is_stream(path) or not path.stat().st_size:
         return True
-    return _is_unedited_text(path) or find_cached("receipts", _receipt(path)) is not None
+    return seals.is_sealed(path) or _is_unedited_text(path)
 
 
 def _refusal(path: Path) -> InputError:
     if read_ledger(path.parent).vouches_for(path.parent, path.name):
         return InputError(f"{path} belongs to the results in its folder; name another file to write")
     return InputError(
-        f"{path} was edited, or Ossicle has no record of writing it; move or delete it, or name another file"
+        f"{path} was edited, or does not bear Ossicle's mark; move or delete it, or name another file"
     )
 
 
@@ -89,15 +85,13 @@ def write_markup(path: Path, text: str) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file that cannot carry its hash, such as audio. The cache keeps a receipt.
-
-    With no receipt, as after the cache was cleared, a file may still be replaced by the same bytes.
-    """
+def writing(path: Path, sealed: bool = True) -> Iterator[Path]:
+    """Yield a scratch path for a WAV, FLAC or .npz. It may also replace a file that holds the same bytes."""
     with atomic.replacing(path) as scratch:
         yield scratch
         if scratch == path:
             return
         if not _is_replaceable(path) and file_digest(path) != file_digest(scratch):
             raise _refusal(path)
-        cached("receipts", [os.fsdecode(path.resolve()), file_digest(scratch)], lambda folder: None)
+        if sealed:
+            seals.seal(scratch)

@@ -10,6 +10,6 @@ from ossicle.support import outputs
 def copy_demo(out: Path) -> list[Path]:
     copies = {out / path.name: path for path in (DEMO_BODY, DEMO_MIC, DEMO_CLEAN)}
     for copy, original in copies.items():
-        with outputs.writing(copy) as scratch:
+        with outputs.writing(copy, sealed=False) as scratch:
             shutil.copyfile(original, scratch)
     return list(copies)
