@@ -1,5 +1,6 @@
 """This computer's sound cards, through PortAudio."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -105,6 +106,7 @@ class CardStream:
     @contextmanager
     def running(self) -> Iterator[None]:
         portaudio, card, output = _portaudio(), self._card, self._output
+        gc.freeze()  # A full collection of all that is loaded by now would outlast a buffer.
         # One channel of a stereo card would be a mix of both.
         count = max(*self._channels, min(card.channels, 2) - 1) + 1
         try:

@@ -51,6 +51,7 @@ def display() -> Iterator[Display]:
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     if console.is_interactive:
         with live:
+            console.show_cursor()  # Hidden, it would stay so after Ctrl-Z or a kill.
             yield Display(live)
     else:
         yield Display(live)

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 _STANDARD_INPUT = 0
 _CONTROL_D = b"\x04"
+_ESCAPE = b"\x1b"
 
 
 class Keys:
@@ -26,6 +27,9 @@ class Keys:
             key = b""
             with suppress(OSError):  # The terminal was closed.
                 key = os.read(_STANDARD_INPUT, 1)
+                # An arrow or a function key is several bytes, and may end in a letter that is a command.
+                if key == _ESCAPE and os.isatty(_STANDARD_INPUT):
+                    termios.tcflush(_STANDARD_INPUT, termios.TCIFLUSH)
             self.ended = key in (b"", _CONTROL_D)
             return key.decode("latin-1").lower().replace("\n", " ")
         return ""
@@ -43,7 +47,8 @@ def keyboard() -> Iterator[Keys]:
     settings = termios.tcgetattr(_STANDARD_INPUT)
 
     def take(*_: object) -> None:
-        tty.setcbreak(_STANDARD_INPUT)
+        if _in_foreground():
+            tty.setcbreak(_STANDARD_INPUT)
 
     with ExitStack() as stack:
         stack.enter_context(suppress(termios.error))
