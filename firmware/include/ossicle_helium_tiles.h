@@ -8,14 +8,15 @@
 
 #ifndef OSSICLE_HELIUM
 
-/* Four channels' constants are vectors: bias, left shift, multiplier and right shift, as far as needed. */
+/* Four channels' constants are vectors: bias, left shift, multiplier, and right shift or a leak's flips. */
 typedef struct {
-    int shifts_left, rounds_twice, bits;
+    int shifts_left, rounds_twice, leaks, bits;
     int32_t zero_point, low, high;
 } ossicle_vector_epilogue;
 
 typedef struct {
     int positions, channels, depth, input_bits, weight_bits, words, input_stride, output_stride;
+    int run, gap; /* After every `run` inputs it skips `gap`. */
 } ossicle_vector_matrix;
 
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
 } ossicle_vector_depthwise;
 
 static inline int ossicle_constant_words(const ossicle_vector_epilogue *epilogue) {
-    return 4 * (2 + epilogue->shifts_left + epilogue->rounds_twice);
+    return 4 * (2 + epilogue->shifts_left + epilogue->rounds_twice + epilogue->leaks);
 }
 
 static inline int32_t ossicle_lane(const void *array, int bits, int index) {
@@ -42,8 +43,9 @@ static inline void ossicle_finish_lane(const ossicle_vector_epilogue *epilogue, 
     const int32_t *multiplier = constants + 4 * (1 + epilogue->shifts_left);
     const int32_t biased =
         (int32_t)((sum + (uint32_t)constants[0]) << (epilogue->shifts_left ? constants[4] : 0));
+    const int32_t flips = epilogue->leaks && biased < 0 ? multiplier[4] : 0;
     const int32_t scaled = epilogue->rounds_twice ? ossicle_scale_double(biased, multiplier[0], multiplier[4])
-                                                  : ossicle_smmulr(biased, multiplier[0]);
+                                                  : ossicle_smmulr(biased, multiplier[0] ^ flips);
     ossicle_store_element(output, epilogue->bits, index,
                           ossicle_clamp(scaled + epilogue->zero_point, epilogue->low, epilogue->high));
 }
@@ -57,7 +59,8 @@ static inline void ossicle_fill_vector_tile(const ossicle_vector_matrix *tile,
         for (int position = 0; position < tile->positions; position++) {
             uint32_t sum = 0;
             for (int index = 0; index < tile->depth; index++)
-                sum += (uint32_t)(ossicle_lane(x + position * tile->input_stride, tile->input_bits, index) *
+                sum += (uint32_t)(ossicle_lane(x + position * tile->input_stride, tile->input_bits,
+                                               index + index / tile->run * tile->gap) *
                                   ossicle_lane(words, tile->weight_bits,
                                                (index / lanes * tile->channels + channel) * lanes +
                                                    index % lanes));

@@ -13,6 +13,7 @@ typedef struct {
     enum {
         OSSICLE_SCALING_NONE,
         OSSICLE_SCALING_HIGH_WORD,
+        OSSICLE_SCALING_LEAKY,
         OSSICLE_SCALING_DOUBLE_SHORT,
         OSSICLE_SCALING_DOUBLE_FULL
     } scaling;
@@ -30,6 +31,7 @@ typedef struct {
         OSSICLE_PACKING_LONG
     } packing;
     int input_stride, output_stride;
+    int run, gap; /* After every `run` inputs it skips `gap`. */
 } ossicle_matrix_tile;
 
 typedef struct {
@@ -44,6 +46,8 @@ static inline int32_t ossicle_scale_sum(const ossicle_epilogue *epilogue, uint32
     switch (epilogue->scaling) {
     case OSSICLE_SCALING_HIGH_WORD:
         return ossicle_smmulr(sum, constants[0]) + epilogue->zero_point;
+    case OSSICLE_SCALING_LEAKY:
+        return ossicle_smmulr(sum, constants[0] ^ (sum < 0 ? constants[1] : 0)) + epilogue->zero_point;
     case OSSICLE_SCALING_DOUBLE_SHORT:
         return ossicle_smmlar(sum, constants[0], constants[1] - (sum < 0)) >> constants[2];
     case OSSICLE_SCALING_DOUBLE_FULL:
@@ -88,7 +92,8 @@ static inline void ossicle_fill_tile(const ossicle_matrix_tile *tile, const ossi
             const int16_t *window = x + position * tile->input_stride;
             uint32_t sum = epilogue->bias == OSSICLE_BIAS_FIRST ? (uint32_t)words[channel] : 0;
             for (int index = 0; index < 2 * tile->steps; index++)
-                sum += (uint32_t)(window[index] * ossicle_weight(tile, weights, channel, index));
+                sum += (uint32_t)(window[index + index / tile->run * tile->gap] *
+                                  ossicle_weight(tile, weights, channel, index));
             if (epilogue->bias == OSSICLE_BIAS_LAST)
                 sum = (sum << doubled) + (uint32_t)words[scaling_start - tile->channels + channel];
             ossicle_finish(epilogue, sum, words + scaling_start + channel * scaling_step, output,

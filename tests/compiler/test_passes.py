@@ -5,7 +5,10 @@ import pytest
 from random_graphs import RELU, Builder, RandomBuilder
 
 from ossicle.compiler.interpreter import Interpreter
+from ossicle.compiler.operators.activation import Curve
+from ossicle.compiler.operators.broadcast import Prelu
 from ossicle.compiler.operators.elementwise import Add
+from ossicle.compiler.tensor import Tensor
 
 
 def rewritten(builder, *outputs, **options):
@@ -90,3 +93,28 @@ def test_a_residual_sum_has_one_scale_unless_that_would_coarsen_its_input(branch
     builder.nodes[0].weight *= branch_gain
     node = builder.compile(total).graph.nodes[-1]
     assert len({tensor.format.scale for tensor in (*node.inputs, node.output)}) == scales
+
+
+@pytest.mark.parametrize(("slopes", "layers"), [(None, 1), ((1,), 1), ((6,), 1), ((5, 1), 2)])
+def test_a_leak_joins_its_convolution_unless_it_varies_by_position(slopes, layers):
+    builder = Builder()
+    sums = builder.conv(builder.input(5, 4), 6)
+    if slopes:
+        factors = Tensor("slopes", slopes, constant=builder.normal(*slopes, spread=2))
+        result = builder.add(Prelu, [sums, factors], sums.shape)
+    else:
+        result = builder.add(Curve, [sums], sums.shape, function="leaky_relu", options={"alpha": 0.2})
+    compiled, (signal,) = rewritten(builder, result), builder.signal(8)
+    assert len(compiled.layers) == layers
+    (steps,) = Interpreter(compiled.graph).run([compiled.inputs[0].format.quantise(signal)])
+    (wanted,) = Interpreter(builder.graph(result)).run([signal])
+    np.testing.assert_allclose(compiled.outputs[0].real(steps), wanted, atol=0.02 * np.abs(wanted).max())
+
+
+def test_parts_that_only_a_concat_reads_need_no_conversion():
+    builder = Builder()
+    x = builder.input(8, 4)
+    faint, loud = builder.conv(x, 4), builder.slice(builder.conv(x, 8), 1, 5)
+    builder.nodes[1].weight *= 10
+    node = builder.compile(builder.concat(faint, loud)).graph.nodes[-1]
+    assert node.conversion(node.inputs[0]) is None

@@ -1,5 +1,7 @@
 """The tuned back end's convolutions against the integer interpreter, and what they cost."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from random_layers import INT8, assert_exact, layer, random_inputs, random_layer, side_by_side
@@ -25,6 +27,40 @@ def test_random_layers_with_16_bit_weights_are_exact(rng, tmp_path):
     nodes = [random_layer(rng, weight_bits=16) for _ in range(8)]
     nodes.append(layer(rng, (3, 5), [6], 6, (3, 3), padding=SAME, depthwise=True, weight_bits=16))
     assert_exact(rng, nodes, tmp_path)
+
+
+def test_leaky_layers_are_exact(rng, tmp_path):
+    nodes = [
+        layer(rng, (1, 9), [6], 7, (1, 3)),
+        layer(rng, (1, 1), [40], 16),
+        layer(rng, (3, 6), [9], 9, (3, 3), padding=SAME, depthwise=True),
+    ]
+    for node in nodes:
+        slopes = rng.uniform(-1, 1, len(node.weight))
+        negative = (node.requantisation.multiplier * slopes).astype(np.int32)
+        node.requantisation = replace(node.requantisation, negative_multiplier=negative)
+    assert_exact(rng, nodes, tmp_path)
+
+
+def test_grouped_and_banded_layers_are_exact_and_cost_only_their_weights(rng, tmp_path):
+    grouped = [
+        layer(rng, (1, 21), [32], 16, (1, 5), stride=(1, 2), padding=(0, 0, 2, 2)),
+        layer(rng, (4, 7), [64], 32, (3, 3), padding=SAME, weight_bits=16),
+        layer(rng, (5, 5), [48], 16, (3, 3), **INT8),
+        layer(rng, (1, 1), [256], 128),
+    ]
+    banded = [layer(rng, (1, 3), [193], 63), layer(rng, (1, 2), [65], 191)]
+    for node in grouped + banded:
+        outputs, inputs = len(node.weight), node.input_channels
+        down, across = np.arange(outputs)[:, None] / outputs, np.arange(inputs) / inputs
+        kept = np.floor(4 * down) == np.floor(4 * across) if node in grouped else abs(down - across) < 0.05
+        node.weight = node.weight * kept[:, None, None]
+    assert_exact(rng, grouped + banded, tmp_path)
+    compiled = side_by_side(grouped + banded)
+    costs = measure_network(compiled, [values[:1] for values in random_inputs(rng, compiled)]).hops[0].layers
+    for node, cost, layer_built in zip(grouped + banded, costs, compiled.layers, strict=True):
+        assert cost.instructions < 0.6 * node.macs, node.weight.shape
+        assert layer_built.weight_bytes < 0.6 * node.weight.nbytes, node.weight.shape
 
 
 def test_inputs_too_large_for_one_band_are_exact(rng, tmp_path):

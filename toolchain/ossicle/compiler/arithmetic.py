@@ -37,6 +37,8 @@ class Requantisation:
     multiplier: Array
     shift: Array
     rounding: Rounding
+    negative_multiplier: Array | None = None
+    """With HIGH_WORD, it takes the multiplier's place where the sum is negative."""
 
     @classmethod
     def from_ratios(cls, ratios: Array | float, rounding: Rounding) -> "Requantisation":
@@ -63,6 +65,8 @@ class Requantisation:
             return np.asarray(np.sign(high) * rounding_shift(np.abs(high), right))
         if self.rounding is Rounding.REDUCED:
             return rounding_shift(sums * np.minimum(rounding_shift(multiplier, 16), 0x7FFF), 15 - shift)
+        if self.negative_multiplier is not None:
+            multiplier = np.where(sums < 0, self.negative_multiplier, multiplier)
         return rounding_shift(sums * multiplier, 32)
 
 

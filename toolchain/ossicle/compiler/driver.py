@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from ossicle.compiler.arithmetic import Rounding
 from ossicle.compiler.backends import Backend, find_backend
 from ossicle.compiler.calibration import Ranges
 from ossicle.compiler.emitter import check_prefix, emit_network, running_steps
@@ -12,13 +13,14 @@ from ossicle.compiler.graph import Graph, Operator
 from ossicle.compiler.kernel import Kernel
 from ossicle.compiler.memory_plan import MemoryPlan, bytes_in_use, plan_memory
 from ossicle.compiler.optimise import Optimise
-from ossicle.compiler.passes.concat import read_concats_in_place
+from ossicle.compiler.passes.concat import read_concats_in_place, share_concat_scales
 from ossicle.compiler.passes.dead_channels import remove_dead_channels
 from ossicle.compiler.passes.dead_code import remove_dead_nodes
 from ossicle.compiler.passes.eight_bits import Trial, plan_eight_bits
 from ossicle.compiler.passes.film import raise_film
 from ossicle.compiler.passes.fine_weights import refine_weights
 from ossicle.compiler.passes.floats import plan_floats
+from ossicle.compiler.passes.leaks import fold_leaks, with_their_leaks
 from ossicle.compiler.passes.linear import fold_linear_pairs, merge_sibling_heads
 from ossicle.compiler.passes.residuals import share_residual_scales
 from ossicle.compiler.passes.state import share_state_ranges
@@ -150,8 +152,9 @@ def quantise_network(
         share_residual_scales(graph)
     read_concats_in_place(graph, generator)
     remove_dead_nodes(graph)
+    share_concat_scales(graph)
     refine_weights(graph, precise, generator)
-    plan_floats(graph, precise)
+    plan_floats(graph, with_their_leaks(graph, precise))
     if every_tensor_int8:
         prefer_type(graph, NumberType.INT8)
     elif activation_bits == 8:
@@ -160,6 +163,8 @@ def quantise_network(
         plan_eight_bits(
             graph, partial(_trial, generator, usual), _trial(generator, lower, graph).makes_copies
         )
+    if generator.rounding(16) is Rounding.HIGH_WORD:
+        fold_leaks(graph)
     float_graph = copy.deepcopy(graph)
     quantise_graph(graph, generator)
     return Twins(float_graph, graph)

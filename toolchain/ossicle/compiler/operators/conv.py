@@ -42,6 +42,8 @@ class Conv(Operator):
     depthwise: bool = False
     clamp: tuple[float, float] = UNCLAMPED
     """The activation, in real values: (0, inf) is ReLU."""
+    slopes: Array | None = None
+    """For each output channel, what negative results are multiplied by. Only the last pass gives them."""
     requantisation: Requantisation | None = None
     """With one multiplier and shift for each output channel."""
     weight_bits: int = 8
@@ -98,19 +100,28 @@ class Conv(Operator):
         return self.output.format.limits(self.clamp)
 
     def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
-        return np.asarray(np.clip(self._sums(inputs, np.float32), *self.clamp))
+        sums = self._sums(inputs, np.float32)
+        if self.slopes is not None:
+            rows = sums.reshape(-1, len(self.weight))
+            sums = np.where(rows < 0, rows * self.slopes, rows).reshape(sums.shape)
+        return np.asarray(np.clip(sums, *self.clamp))
 
     def spare_input_bits(self) -> int:
         return spare_bits_for(self.weight)
 
     def choose_output(self, proposed: Quantisation) -> Quantisation:
         """An output step finer than the accumulator's would add nothing, and would not fit SMMULR."""
-        finest = float(self._integer_weights()[2].max()) / Rounding.HIGH_WORD.largest_ratio
+        steepest = 1 if self.slopes is None else np.maximum(np.abs(self.slopes), 1)
+        finest = float((self._integer_weights()[2] * steepest).max()) / Rounding.HIGH_WORD.largest_ratio
         return replace(proposed, scale=max(proposed.scale, finest))
 
     def quantise(self, rounding: Rounding) -> None:
         self.weight, self.bias, steps = self._integer_weights()
-        self.requantisation = Requantisation.from_ratios(steps / self.output.format.scale, rounding)
+        ratios = steps / self.output.format.scale
+        self.requantisation = Requantisation.from_ratios(ratios, rounding)
+        if self.slopes is not None:
+            negative = Requantisation.from_ratios(ratios * self.slopes, rounding).multiplier
+            self.requantisation = replace(self.requantisation, negative_multiplier=negative)
 
     def largest_accumulator(self) -> int:
         return int(accumulator_bounds(self.weight, self.bias, self._input_peak).max())
@@ -145,6 +156,8 @@ class Conv(Operator):
             Constant("multiplier", self.requantisation.multiplier),
             Constant("shift", self.requantisation.shift.astype(np.int8)),
         ]
+        if self.requantisation.negative_multiplier is not None:
+            constants.append(Constant("negative_multiplier", self.requantisation.negative_multiplier))
         scratch = [Buffer("window", np.int16, depth), Buffer("sums", np.int32, len(self.weight))]
         weight_steps = (1, len(self.weight)) if depth <= _SHORT_ROW else (depth, 1)
         body = render("portable/conv.c.j2", node=self, depth=depth, weight_steps=weight_steps)

@@ -9,7 +9,7 @@ import numpy as np
 from ossicle.compiler.arithmetic import Requantisation, Rounding
 from ossicle.compiler.graph import INTEGER_TYPES, Observer, Operator, State
 from ossicle.compiler.kernel import Kernel, render
-from ossicle.compiler.tensor import Array, NumberType, Tensor
+from ossicle.compiler.tensor import Array, NumberType, Quantisation, Tensor
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,6 +47,11 @@ class Concat(Operator):
 
     number_types: ClassVar[tuple[NumberType, ...]] = INTEGER_TYPES
 
+    def choose_output(self, proposed: Quantisation) -> Quantisation:
+        """Inputs that agree on a format are only copied."""
+        formats = {replace(tensor.format, spare_bits=0) for tensor in self.inputs}
+        return formats.pop() if len(formats) == 1 < len(self.inputs) else proposed
+
     def conversion(self, tensor: Tensor) -> Requantisation | None:
         """How an input reaches the output's format, or None if it is only copied."""
         source, target = tensor.quantisation, self.output.quantisation
@@ -68,7 +73,7 @@ class Concat(Operator):
         return self._joined(parts)
 
     def portable_kernel(self) -> Kernel:
-        return Kernel(render("portable/concat.c.j2", node=self))
+        return Kernel(render("portable/concat.c.j2", node=self), includes=["ossicle_tflite.h"])
 
     def _joined(self, parts: list[Array]) -> Array:
         rows = [values.reshape(len(values), self.output.positions, -1) for values in parts]

@@ -1,4 +1,4 @@
-"""Lets a convolution read the parts of a concat where they lie."""
+"""Spares a concat its copy, or failing that its conversions."""
 
 from dataclasses import replace
 
@@ -18,3 +18,14 @@ def read_concats_in_place(graph: Graph, backend: Backend) -> None:
             fused = replace(node, inputs=[*concat.inputs, *node.inputs[1:]])
             if backend.accepts(fused):
                 graph.replace(node, fused)
+
+
+def share_concat_scales(graph: Graph) -> None:
+    """What only a concat reads is made at the concat's scale, to which it would be rounded anyway."""
+    for node in reversed(graph.nodes):
+        for part in node.inputs if isinstance(node, Concat) else ():
+            while graph.only_reader(part) and (source := graph.producer(part)) and source.inputs:
+                if not source.keeps_format:
+                    part.range = part.extent.union(node.output.extent)
+                    break
+                part = source.inputs[0]

@@ -1,6 +1,6 @@
 """The C that walks a product's tiles over its inputs and outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from ossicle.compiler.backends.tuned.listing import PREFETCHED_LINES
@@ -62,7 +62,9 @@ def _along_channels(tiling: Tiling[Any], patch: Patch) -> Code:
 
 def _along_positions(tiling: Tiling[Any], patch: Patch) -> Code:
     tile, outputs, count = tiling.tile, tiling.outputs, patch.positions
-    has_lines = patch.lines != 1
+    has_lines, starts = patch.lines != 1, tiling.support.starts
+    if starts is not None:
+        patch = replace(patch, x=f"{patch.x} + starts[tile]")
     windows = "windows" if has_lines else patch.x
     runs = [_PositionRun(tile.name(tiling.tuning), windows, "results", count)]
     if tiling.rest:
@@ -84,6 +86,7 @@ def _along_positions(tiling: Tiling[Any], patch: Patch) -> Code:
         tiling=tiling,
         patch=patch,
         runs=runs,
+        starts=starts,
         has_lines=has_lines,
         counts_whole=runs[0].stop == "whole",
         first_channel=first_channel,

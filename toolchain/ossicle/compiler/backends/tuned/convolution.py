@@ -101,7 +101,7 @@ def _tiling(node: Conv, staging: Staging, epilogue: Epilogue, tuning: Tuning) ->
     height, width = staging.rows.outputs, staging.columns.outputs
     peak = max(-tensor.format.low for tensor in node.inputs)
     weights = staging.arrange(staging.node.weight)
-    matrix = Matrix(weights, _centred_bias(node), node.requantisation, epilogue, peak)
+    matrix = Matrix(weights, _centred_bias(node), node.requantisation, epilogue, peak, period=staging.cell)
     if staging.paired:
         matrix = replace(matrix, weights=np.ascontiguousarray(weights, np.int16).view(np.int8), input_bits=8)
     band_rows, band_columns = staging.band(multiple=4)

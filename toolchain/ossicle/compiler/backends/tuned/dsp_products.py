@@ -12,6 +12,7 @@ from ossicle.compiler.backends.tuned.listing import LOAD_REACH
 from ossicle.compiler.backends.tuned.matrix_tiles import STACKED_SUM_LIMIT, MatrixTile, Packing
 from ossicle.compiler.backends.tuned.products import Matrix, Tiling, Workload
 from ossicle.compiler.backends.tuned.routines import BYTES_PER_INSTRUCTION
+from ossicle.compiler.backends.tuned.sparsity import Support
 from ossicle.compiler.backends.tuned.tuning import INSTRUCTION_COST, Tuning
 from ossicle.compiler.kernel import Constant
 
@@ -48,9 +49,8 @@ class DspTiling(Tiling[MatrixTile]):
         """Words that are prefetched gain nothing from a copy in fast memory, so their reads do not count."""
         matrix, tile = self.matrix, self.stored
         rows = matrix.tile_rows(tile.channels)
-        weights = np.pad(matrix.weights, ((0, 0), (0, matrix.weights.shape[1] % 2)))
         words = tile.epilogue.surround(
-            tile.packing.pack(weights[rows]), matrix.bias, matrix.requantisation, rows
+            tile.packing.pack(self.tile_weights(2 * tile.steps)), matrix.bias, matrix.requantisation, rows
         )
         return Constant(
             name, words, reads=0 if self.widened or self.tile.cache_line else self.workload.passes
@@ -93,9 +93,9 @@ def _code_bytes(tile: MatrixTile) -> float:
 
 def _unrolled(tile: MatrixTile, runs: int, tuning: Tuning) -> MatrixTile:
     """The tile with the loop length that best trades its overhead, over `runs` uses, against code size."""
-    choices = [
-        replace(tile, unrolled_steps=count) for count in range(1, min(tile.steps, MOST_UNROLLED_STEPS) + 1)
-    ]
+    run = math.ceil(tile.comb.run / 2)
+    counts = range(run, min(tile.steps, MOST_UNROLLED_STEPS) + 1, run)
+    choices = [replace(tile, unrolled_steps=count) for count in counts]
 
     def cost(choice: MatrixTile) -> float:
         # Entering a loop and mispredicting its end cost about two more rounds.
@@ -140,27 +140,35 @@ def _ways(matrix: Matrix, tuning: Tuning) -> list[tuple[Packing, bool]]:
 
 
 def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspTiling]:
-    outputs, ways = len(matrix.weights), _ways(matrix, tuning)
-    streams = _streams(work, matrix.weights.nbytes, tuning.kept_in_cache)
-    for (positions, channels), (packing, widened) in ((shape, way) for shape in TILE_SHAPES for way in ways):
-        if positions > work.positions or channels > outputs:
-            continue
+    for positions, channels in TILE_SHAPES:
+        if positions <= work.positions and channels <= len(matrix.weights):
+            for support in matrix.supports(channels, 2, MOST_UNROLLED_STEPS):
+                yield from _packed_tilings(matrix, work, tuning, support, (positions, channels))
+
+
+def _packed_tilings(
+    matrix: Matrix, work: Workload, tuning: Tuning, support: Support, shape: tuple[int, int]
+) -> Iterator[DspTiling]:
+    (positions, channels), outputs, ways = shape, len(matrix.weights), _ways(matrix, tuning)
+    streams = _streams(work, outputs * support.depth * matrix.weights.itemsize, tuning.kept_in_cache)
+    for packing, widened in ways:
         tile = MatrixTile(
             positions=positions,
             channels=channels,
-            pairs=-(-matrix.weights.shape[1] // 2),
+            pairs=-(-support.depth // 2),
             packing=packing,
             epilogue=_tile_epilogue(matrix, channels, packing),
             input_stride=work.input_stride if work.positions > 1 else 0,
             output_stride=outputs,
-            along_channels=work.one_call and work.positions == positions,
+            along_channels=work.one_call and work.positions == positions and support.starts is None,
             unrolled_steps=1,
+            comb=support.comb,
             cache_line=tuning.cache_line if streams and not widened else 0,
         )
         if widened:
             fits = channels == 2 and not tile.along_channels and 4 * tile.words <= WIDENED_STACK_BYTES
         elif packing is Packing.WIDE:
-            fits = outputs == 1 or len(ways) == 1 or 2 * matrix.weights.size <= WIDE_FLASH_BYTES
+            fits = outputs == 1 or len(ways) == 1 or 2 * outputs * support.depth <= WIDE_FLASH_BYTES
         else:
             fits = channels % 2 == 0 and (
                 packing is not Packing.LONG or positions * channels <= MOST_LONG_SUMS
@@ -174,6 +182,7 @@ def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspT
                 matrix,
                 work,
                 tuning,
+                support,
                 _unrolled(tile, runs * (work.positions // positions), tuning),
                 _unrolled(rest, runs, tuning) if left_over else None,
                 widened,

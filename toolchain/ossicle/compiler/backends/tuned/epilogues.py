@@ -19,13 +19,21 @@ class Scaling(StrEnum):
     NONE = "none"
     HIGH_WORD = "high_word"
     """SMMULR. Constants: multiplier."""
+    LEAKY = "leaky"
+    """SMMULR by a multiplier that the sign picks. Constants: multiplier, the bits that a minus flips."""
     DOUBLE_SHORT = "double_short"
     """TFLite's rounding of twice the sum, in SMMLAR and a shift. Constants: multiplier, addend, shift."""
     DOUBLE_FULL = "double_full"
     """TFLite's rounding of any sum by any shift. Constants: left shift, multiplier, half, mask, shift."""
 
 
-_SCALING_WORDS = {Scaling.NONE: 0, Scaling.HIGH_WORD: 1, Scaling.DOUBLE_SHORT: 3, Scaling.DOUBLE_FULL: 5}
+_SCALING_WORDS = {
+    Scaling.NONE: 0,
+    Scaling.HIGH_WORD: 1,
+    Scaling.LEAKY: 2,
+    Scaling.DOUBLE_SHORT: 3,
+    Scaling.DOUBLE_FULL: 5,
+}
 
 
 class Bias(StrEnum):
@@ -87,6 +95,8 @@ class Epilogue:
         half = (1 << right) >> 1
         if self.scaling is Scaling.HIGH_WORD:
             return [multiplier]
+        if scales.negative_multiplier is not None:
+            return [multiplier, multiplier ^ scales.negative_multiplier]
         if self.scaling is Scaling.DOUBLE_SHORT:
             return [multiplier, half + (self.zero_point << right), right]
         # Twice the multiplier needs 33 bits, so SMMLAR takes the low 32 and adds the sum itself.
@@ -130,6 +140,13 @@ class Epilogue:
         if self.scaling is Scaling.HIGH_WORD:
             multiplier = next(constants)
             yield lambda value: code.multiply("smmulr", value, multiplier, None)
+        elif self.scaling is Scaling.LEAKY:
+            multiplier, flips = next(constants), next(constants)
+
+            def picked(value: str) -> str:
+                return code.arithmetic("eor", multiplier, code.arithmetic("and", flips, value, "asr #31"))
+
+            yield lambda value: code.multiply("smmulr", value, picked(value), None)
         elif self.scaling is Scaling.DOUBLE_SHORT:
             multiplier, addend = next(constants), next(constants)
 
@@ -184,14 +201,16 @@ class Epilogue:
 def scale_alike(scales: Requantisation | None, channels: Array) -> bool:
     """Whether each row of `channels` has a single multiplier and shift."""
     return scales is not None and not any(
-        np.ptp(each[channels], axis=1).any() for each in (scales.multiplier, scales.shift)
+        np.ptp(each[channels], axis=1).any()
+        for each in (scales.multiplier, scales.shift, scales.negative_multiplier)
+        if each is not None
     )
 
 
 def choose_scaling(requantisation: Requantisation, bounds: Array) -> Scaling | None:
     """The shortest exact sequence for sums up to `bounds`, if there is one."""
     if requantisation.rounding is Rounding.HIGH_WORD:
-        return Scaling.HIGH_WORD
+        return Scaling.HIGH_WORD if requantisation.negative_multiplier is None else Scaling.LEAKY
     multiplier, shift = requantisation.multiplier.astype(np.int64), requantisation.shift.astype(np.int64)
     if requantisation.rounding is not Rounding.DOUBLE or ((multiplier != 0) & (multiplier < 2**30)).any():
         return None

@@ -101,7 +101,7 @@ class MatrixTile(ScheduledRoutine, ProductTile):
         next_tile(code, output, self.output_step)
 
     def _loop(self, code: Listing, inputs: Cursor, words: Cursor, sums: list[list[str]]) -> None:
-        strides = 4 * self.unrolled_steps, 4 * self.unrolled_steps * self.step_words
+        strides = 2 * self.comb.place(2 * self.unrolled_steps), 4 * self.unrolled_steps * self.step_words
         starts = inputs.position, words.position
         # Every register is taken, so the loop counts by comparing a pointer with its limit in the frame.
         code.store(code.add_constant(words.name, self.rounds * strides[1]), 4, "sp", LIMIT_SLOT)
@@ -129,8 +129,9 @@ class MatrixTile(ScheduledRoutine, ProductTile):
                     words.load(4 * channel, into=addend)
             code.multiply("smlad" if addend else "smuad", value, weight, addend, into=total)
 
+        place = self.comb.place(2 * step)
         values = (
-            inputs.load(2 * position * self.input_stride + 4 * step) for position in range(self.positions)
+            inputs.load(2 * (position * self.input_stride + place)) for position in range(self.positions)
         )
         weights = self._weights(code, words, step)
         if self.positions < self.channels:

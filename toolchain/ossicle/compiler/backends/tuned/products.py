@@ -9,6 +9,7 @@ import numpy as np
 from ossicle.compiler.arithmetic import Requantisation
 from ossicle.compiler.backends.tuned.epilogues import Epilogue
 from ossicle.compiler.backends.tuned.routines import Routine
+from ossicle.compiler.backends.tuned.sparsity import Comb, Support, supports
 from ossicle.compiler.backends.tuned.tuning import Tuning
 from ossicle.compiler.kernel import Constant, Function
 from ossicle.compiler.tensor import Array
@@ -25,6 +26,8 @@ class Matrix:
     input_peak: int
     input_bits: int = 16
     """Eight where each int16 place of the input holds two values, which only Helium can read."""
+    period: int = 0
+    """Inputs from one tap of a convolution to the next."""
 
     @property
     def weight_bits(self) -> int:
@@ -34,6 +37,13 @@ class Matrix:
         """The rows of each tile. The last tile overlaps the one before, and so needs no code of its own."""
         firsts = np.minimum(np.arange(0, len(self.weights), channels), len(self.weights) - channels)
         return np.asarray(firsts[:, None] + np.arange(channels))
+
+    def supports(self, channels: int, step: int, most_unrolled_steps: int) -> list[Support]:
+        """For tiles of so many channels, which take `step` inputs at a time."""
+        found = list(
+            supports(self.weights[self.tile_rows(channels)], self.period, step, most_unrolled_steps * step)
+        )
+        return found if self.input_bits == 16 else found[:1]
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,8 @@ class ProductTile(Routine):
     along_channels: bool
     """Later tiles have further channels, where otherwise they have further positions."""
     unrolled_steps: int
+    """Whole runs of the comb."""
+    comb: Comb
 
     @property
     @abstractmethod
@@ -102,6 +114,7 @@ class Tiling(ABC, Generic[_Tile]):
     matrix: Matrix
     workload: Workload
     tuning: Tuning
+    support: Support
     tile: _Tile
     rest: _Tile | None
     """For the positions left over at the end of a run."""
@@ -115,6 +128,11 @@ class Tiling(ABC, Generic[_Tile]):
     @property
     def tiles(self) -> int:
         return -(-self.outputs // self.tile.channels)
+
+    def tile_weights(self, depth: int) -> Array:
+        """[tiles, channels, depth], filled up with zeros."""
+        used = self.support.gather(self.matrix.weights[self.matrix.tile_rows(self.tile.channels)])
+        return np.pad(used, ((0, 0), (0, 0), (0, depth - used.shape[2])))
 
     @property
     def functions(self) -> list[Function]:

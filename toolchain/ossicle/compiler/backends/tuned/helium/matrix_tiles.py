@@ -71,24 +71,27 @@ class HeliumMatrixTile(VectorRoutine, ProductTile):
         for position, pointer in enumerate(pointers):
             code.add(pointer, INPUT, 2 * position * self.input_stride)
         code.append("1:")
-        self._step(code, "vmlav")
+        self._step(code, 0)
         if self.rounds:
-            code.add(_LIMIT, INPUT, self.rounds * self.unrolled_steps * VECTOR_BYTES)
+            code.add(_LIMIT, INPUT, self.rounds * self._input_bytes(self.unrolled_steps))
             code.append("2:")
-            for _ in range(self.unrolled_steps):
-                self._step(code, "vmlava")
+            for step in range(1, 1 + self.unrolled_steps):
+                self._step(code, step)
             code += [f"cmp {INPUT}, {_LIMIT}", "bne 2b"]
-        for _ in range(1 + self.rounds * self.unrolled_steps, self.steps):
-            self._step(code, "vmlava")
+        for step in range(1 + self.rounds * self.unrolled_steps, self.steps):
+            self._step(code, step)
         self._finish(code)
         for pointer in pointers:
-            code.add(pointer, pointer, 2 * self.input_step - self.steps * VECTOR_BYTES)
+            code.add(pointer, pointer, 2 * self.input_step - self._input_bytes(self.steps))
         code.add(WORDS, WORDS, 4 * (self.word_step - self.words))
         code.next_tile(self.output_step)
 
-    def _step(self, code: VectorListing, opcode: str) -> None:
+    def _input_bytes(self, steps: int) -> int:
+        return self.comb.place(steps * self.step_inputs) * self.input_bits // 8
+
+    def _step(self, code: VectorListing, step: int) -> None:
         """Loads and multiplies take turns, since the two units overlap."""
-        bits = self.input_bits
+        bits, opcode = self.input_bits, "vmlava" if step else "vmlav"
         inputs = [
             f"vldr{SUFFIXES[bits]}.s{bits} q{position}, [{pointer}], #{VECTOR_BYTES}"
             for position, pointer in enumerate(_INPUTS[: self.positions])
@@ -104,6 +107,8 @@ class HeliumMatrixTile(VectorRoutine, ProductTile):
                 code.append(inputs[position + 1])
             elif position == 0 or channel == 0:
                 code += weights[channel + 1 : channel + 2]
+        for pointer in _INPUTS[: self.positions]:
+            code.add(pointer, pointer, self._input_bytes(step + 1) - self._input_bytes(step) - VECTOR_BYTES)
 
     def _sum(self, position: int, channel: int) -> str:
         return EVEN_REGISTERS[position * self.channels + channel]
@@ -134,7 +139,7 @@ class HeliumTiling(Tiling[HeliumMatrixTile]):
         matrix, tile = self.matrix, self.tile
         assert matrix.requantisation is not None
         rows = matrix.tile_rows(tile.channels)
-        weights = np.pad(matrix.weights, ((0, 0), (0, tile.steps * tile.step_inputs - tile.depth)))[rows]
+        weights = self.tile_weights(tile.steps * tile.step_inputs)
         by_step = weights.reshape(len(rows), tile.channels, tile.steps, -1).swapaxes(1, 2)
         packed = np.ascontiguousarray(by_step).reshape(len(rows), -1).view(np.int32)
         constants = tile.vector_epilogue.constants(matrix.bias, matrix.requantisation, rows)
@@ -148,22 +153,26 @@ def _executed(tile: HeliumMatrixTile) -> int:
 
 
 def helium_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[HeliumTiling]:
-    outputs, depth = matrix.weights.shape
-    for positions, channels in TILE_SHAPES:
-        if positions > work.positions or channels > outputs:
-            continue
+    outputs, step = len(matrix.weights), 8 * VECTOR_BYTES // matrix.input_bits
+    shapes = [shape for shape in TILE_SHAPES if shape[0] <= work.positions and shape[1] <= outputs]
+    ways = [
+        (*shape, each) for shape in shapes for each in matrix.supports(shape[1], step, MOST_UNROLLED_STEPS)
+    ]
+    for positions, channels, support in ways:
         tile = HeliumMatrixTile(
             positions=positions,
             channels=channels,
             epilogue=matrix.epilogue,
             input_stride=work.input_stride if work.positions > 1 else 0,
             output_stride=outputs,
-            along_channels=work.one_call and work.positions == positions,
+            along_channels=work.one_call and work.positions == positions and support.starts is None,
             unrolled_steps=1,
+            comb=support.comb,
             input_bits=matrix.input_bits,
             weight_bits=matrix.weight_bits,
-            depth=depth,
+            depth=support.depth,
         )
-        rest = replace(tile, positions=1) if work.positions % positions else None
-        for steps in range(1, min(tile.steps, MOST_UNROLLED_STEPS) + 1):
-            yield HeliumTiling(matrix, work, tuning, replace(tile, unrolled_steps=steps), rest)
+        run = -(-tile.comb.run // step)
+        rest = replace(tile, positions=1, unrolled_steps=run) if work.positions % positions else None
+        for steps in range(run, min(tile.steps, MOST_UNROLLED_STEPS) + 1, run):
+            yield HeliumTiling(matrix, work, tuning, support, replace(tile, unrolled_steps=steps), rest)

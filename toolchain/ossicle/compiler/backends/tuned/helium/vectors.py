@@ -52,7 +52,7 @@ class VectorListing(list[str]):
 
 @dataclass(frozen=True)
 class VectorEpilogue:
-    """Four channels' constants are vectors: bias, left shift, multiplier and right shift, where needed."""
+    """Four channels' constants are vectors: bias, left shift, multiplier, and right shift or flips."""
 
     scalar: Epilogue
 
@@ -62,18 +62,23 @@ class VectorEpilogue:
 
     @property
     def rounds_twice(self) -> bool:
-        return self.scalar.scaling is not Scaling.HIGH_WORD
+        return self.scalar.scaling in (Scaling.DOUBLE_SHORT, Scaling.DOUBLE_FULL)
+
+    @property
+    def leaks(self) -> bool:
+        return self.scalar.scaling is Scaling.LEAKY
 
     @property
     def words(self) -> int:
-        return LANES * (2 + self.shifts_left + self.rounds_twice)
+        return LANES * (2 + self.shifts_left + self.rounds_twice + self.leaks)
 
     def constants(self, bias: Array, scales: Requantisation, channels: Array) -> Array:
         """[tiles, words] for the [tiles, channels] that each computes."""
         shift = scales.shift.astype(np.int32)
         left, right = [np.maximum(shift, 0)] * self.shifts_left, [np.minimum(shift, 0)] * self.rounds_twice
+        flips = [] if scales.negative_multiplier is None else [scales.multiplier ^ scales.negative_multiplier]
         groups = channels.reshape(len(channels), -1, LANES)
-        vectors = [values[groups] for values in (bias, *left, scales.multiplier, *right)]
+        vectors = [values[groups] for values in (bias, *left, scales.multiplier, *right, *flips)]
         return np.asarray(np.stack(vectors, axis=2), np.int32).reshape(len(channels), -1)
 
     def begin(self, code: VectorListing) -> None:
@@ -99,7 +104,15 @@ class VectorEpilogue:
         apply("vadd.i32", next_constant())
         if self.shifts_left:
             apply("vshl.s32", next_constant())
-        apply("vqrdmulh.s32" if self.rounds_twice else "vrmulh.s32", next_constant())
+        if self.leaks:
+            for each in sums:
+                code.load_lanes(constant, 32, f"[{WORDS}, #{VECTOR_BYTES}]")
+                code += [f"vshr.s32 {sign}, {each}, #31", f"vand {sign}, {sign}, {constant}"]
+                code.load_lanes(constant, 32, f"[{WORDS}]")
+                code += [f"veor {sign}, {sign}, {constant}", f"vrmulh.s32 {each}, {each}, {sign}"]
+            code.add(WORDS, WORDS, 2 * VECTOR_BYTES)
+        else:
+            apply("vqrdmulh.s32" if self.rounds_twice else "vrmulh.s32", next_constant())
         if self.rounds_twice:
             next_constant()
             # Negative halves round down, which cannot show once a ReLU has cut them off.
