@@ -73,7 +73,8 @@ OSSICLE_INLINE float ossicle_tamed(float value) {
 OSSICLE_INLINE int32_t ossicle_nearest(float value, int32_t low, int32_t high) {
 #if defined(__ARM_FP) && !defined(__aarch64__)
     __asm__("vcvtr.s32.f32 %0, %0" : "+t"(value));
-    return ossicle_clamp(ossicle_float_bits(value), low, high);
+    const int32_t whole = ossicle_float_bits(value);
+    return low == INT16_MIN && high == INT16_MAX ? ossicle_ssat(whole, 16) : ossicle_clamp(whole, low, high);
 #else
     /* Adding 1.5 * 2^23 leaves it in the low bits. */
     const int32_t zero = 0x4B400000;

@@ -30,6 +30,7 @@
 #endif
 
 #define OSSICLE_ALIGNED __attribute__((aligned(8)))
+#define OSSICLE_KNOWN_ALIGNED(pointer) (pointer = __builtin_assume_aligned(pointer, 8))
 #define OSSICLE_INLINE static inline __attribute__((always_inline))
 #define OSSICLE_NOINLINE __attribute__((noinline))
 

@@ -4,6 +4,7 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,13 +49,20 @@ def array_text(values: Array) -> str:
     )
 
 
+class _Pointer(NamedTuple):
+    declaration: str
+    value: str
+
+
 @dataclass
 class _Layer:
     function: str
     title: str
     fast_code: bool
-    pointers: list[str]
+    pointers: list[_Pointer]
     body: str
+    is_shared: bool = False
+    """Other layers call the same function, so the pointers are its parameters."""
 
 
 @dataclass
@@ -63,6 +71,8 @@ class _Program:
 
     plan: MemoryPlan
     layers: list[_Layer] = field(default_factory=list)
+    definitions: dict[object, _Layer] = field(default_factory=dict)
+    """The first layer to have each function."""
     arrays: dict[tuple[str, bytes], tuple[str, Array]] = field(default_factory=dict)
     copies: dict[str, Buffer] = field(default_factory=dict)
     state: dict[Buffer, str] = field(default_factory=dict)
@@ -89,7 +99,7 @@ class _Program:
         for buffer in kernel.state:
             member = self.state.setdefault(buffer, f"{label}_{buffer.name}")
             if buffer.name in words:
-                pointers.append(f"{c_type(buffer.dtype)} *{buffer.name} = net->state.{member};")
+                pointers.append(_Pointer(f"{c_type(buffer.dtype)} *{buffer.name}", f"net->state.{member}"))
         for buffer in kernel.scratch:
             if buffer.name in words:
                 pointers.append(
@@ -101,7 +111,12 @@ class _Program:
         shapes = ", ".join(_shape_text(tensor) for tensor in node.inputs)
         title = f"{comment_text(node.name)}: {node.kind}, {shapes} to {_shape_text(node.output)}"
         body = textwrap.indent(kernel.body.strip("\n"), "    ")
-        self.layers.append(_Layer(f"{label}_{node.kind.lower()}", title, kernel.fast_code, pointers, body))
+        layer = _Layer(f"{label}_{node.kind.lower()}", title, kernel.fast_code, pointers, body)
+        code = body, kernel.fast_code, *(pointer.declaration for pointer in pointers)
+        first = self.definitions.setdefault(code if kernel.is_worth_sharing else label, layer)
+        if first is not layer:
+            layer.function, layer.is_shared, first.is_shared = first.function, True, True
+        self.layers.append(layer)
 
     def _add_function(self, function: Function) -> None:
         known = self.functions.setdefault(function.name, function)
@@ -110,19 +125,19 @@ class _Program:
     def _array_name(self, name: str, values: Array) -> str:
         return self.arrays.setdefault((values.dtype.name, values.tobytes()), (name, values))[0]
 
-    def _tensor_pointer(self, element: str, name: str, tensor: Tensor, label: str) -> str:
+    def _tensor_pointer(self, element: str, name: str, tensor: Tensor, label: str) -> _Pointer:
         if tensor.constant is None:
             return _arena_pointer(element, name, self.plan.tensors[tensor])
         source = self._array_name(f"{label}_{name}", tensor.constant.astype(tensor.dtype))
-        return f"{element} *{name} = {source};"
+        return _Pointer(f"{element} *{name}", source)
 
-    def _constant_pointer(self, constant: Constant, label: str) -> str:
+    def _constant_pointer(self, constant: Constant, label: str) -> _Pointer:
         name = f"{label}_{constant.name}"
         source = self._array_name(name, constant.values)
-        if not constant.in_ram:
-            return f"const {c_type(constant.values.dtype)} *{constant.name} = {source};"
-        buffer = self.copies.setdefault(source, Buffer(name, constant.values.dtype, constant.values.size))
-        return f"const {c_type(buffer.dtype)} *{constant.name} = net->copies.{buffer.name};"
+        if constant.in_ram:
+            buffer = self.copies.setdefault(source, Buffer(name, constant.values.dtype, constant.values.size))
+            source = f"net->copies.{buffer.name}"
+        return _Pointer(f"const {c_type(constant.values.dtype)} *{constant.name}", source)
 
 
 def running_steps(graph: Graph, plan: MemoryPlan) -> list[int]:
@@ -159,8 +174,8 @@ def _indices_by_name(tensors: list[Tensor]) -> dict[str, int]:
     return {name: index for index, name in enumerate(names) if name and names.count(name) == 1}
 
 
-def _arena_pointer(element: str, name: str, offset: int) -> str:
-    return f"{element} *{name} = ({element} *)(net->arena + {offset});"
+def _arena_pointer(element: str, name: str, offset: int) -> _Pointer:
+    return _Pointer(f"{element} *{name}", f"({element} *)(net->arena + {offset})")
 
 
 def _shape_text(tensor: Tensor) -> str:

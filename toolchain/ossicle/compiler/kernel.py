@@ -92,6 +92,11 @@ class Kernel:
     """The output is already there, this many bytes into input 0. The body only runs, as a copy,
     when the memory plan cannot leave it there."""
 
+    @property
+    def is_worth_sharing(self) -> bool:
+        """Layers with this same body call one function. A body with no loop is no longer than that call."""
+        return "for (" in self.body or "ossicle_move(" in self.body
+
 
 def c_float(value: float | np.float32) -> str:
     return f"{float(np.clip(value, *_FLOAT_LIMITS).astype(np.float32))!r}f"

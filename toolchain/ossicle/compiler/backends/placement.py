@@ -4,6 +4,7 @@ Whatever stays in flash is fetched again each hop, since other work evicts it fr
 those stalls and costs RAM, so the best savings a byte go first, until little is left to save.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -36,9 +37,17 @@ class _Item:
 
 
 def place(
-    graph: Graph, kernels: list[Kernel], target: Target, optimise: Optimise, spare_cycles: float = 0
+    graph: Graph,
+    kernels: list[Kernel],
+    target: Target,
+    optimise: Optimise,
+    spare_cycles: float = 0,
+    allowance: float = math.inf,
 ) -> None:
-    """`spare_cycles` a hop may go on stalls, beyond the usual share."""
+    """`spare_cycles` a hop may go on stalls, beyond the usual share.
+
+    Copies that save only one fetch a hop take at most `allowance` bytes together.
+    """
     plan = plan_memory(graph, kernels)
     running = {
         node: kernel for node, kernel in zip(graph.nodes, kernels, strict=True) if node not in plan.views
@@ -54,12 +63,15 @@ def place(
     for item in sorted(items, key=lambda item: -item.fetches):
         if excess <= 0 or not item.fetches:
             break
+        if item.fetches == 1 and item.size > allowance:
+            continue
         if item.kernels and item.size <= code_room:
             code_room -= item.size
         elif item.constants and item.size <= data_room:
             data_room -= item.size
         else:
             continue
+        allowance -= item.size * (item.fetches == 1)
         excess -= stall * item.size * item.fetches
         for kernel in item.kernels:
             kernel.fast_code = True
@@ -81,7 +93,7 @@ def kept_in_cache(target: Target) -> int:
 
 def _code_items(kernels: dict[Operator, Kernel]) -> list[_Item]:
     """A layer moves with its routines, because a call between fast memory and flash needs a veneer."""
-    items = []
+    items: dict[object, _Item] = {}
     counted: set[str] = set()
     for node, kernel in kernels.items():
         own = {
@@ -91,9 +103,11 @@ def _code_items(kernels: dict[Operator, Kernel]) -> list[_Item]:
         }
         counted.update(own)
         operands = len([*node.inputs, node.output, *kernel.constants, *kernel.scratch, *kernel.state])
-        size = (kernel.code_bytes or BYTES_AN_OPERAND * operands) + sum(own.values())
-        items.append(_Item(size, fetches=1, kernels=[kernel]))
-    return items
+        body = _Item(kernel.code_bytes or BYTES_AN_OPERAND * operands, fetches=1)
+        item = items.setdefault(kernel.body if kernel.is_worth_sharing else kernel, body)
+        item.size += sum(own.values())
+        item.kernels.append(kernel)
+    return list(items.values())
 
 
 def _constant_items(kernels: Iterable[Kernel], cached_bytes: int) -> list[_Item]:

@@ -44,15 +44,18 @@ class RmsNorm(Operator):
         )
 
     def portable_kernel(self) -> Kernel:
+        # A normalisation whose gains come later needs no table.
+        multipliers = self._multiplier if np.ptp(self._multiplier) else self._multiplier[:1]
         body = render(
             "portable/rms_norm.c.j2",
             node=self,
             saturation=Saturation.between(self.output.format.low, self.output.format.high),
+            has_gains=len(multipliers) > 1,
             floor=self._floor,
             energy_bits=ENERGY_BITS,
             unit_bits=UNIT_BITS,
         )
-        constants = [Constant("multiplier", self._multiplier, reads=self.output.positions)]
+        constants = [Constant("multiplier", multipliers, reads=self.output.positions)]
         return Kernel(
             body,
             constants,

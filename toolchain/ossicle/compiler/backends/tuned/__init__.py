@@ -1,5 +1,7 @@
 """The default back end: kernels made for each layer's shape and for the target's pipeline and memories."""
 
+import math
+
 from ossicle.compiler.backends import Backend
 from ossicle.compiler.backends.placement import place
 from ossicle.compiler.backends.tuned.convolution import convolution_kernel
@@ -14,6 +16,8 @@ from ossicle.compiler.passes.eight_bits import quickened_macs
 from ossicle.compiler.target import Target
 
 CYCLES_SAVED_A_NARROW_MAC = 0.06
+# Such a copy saves under a cycle a byte, which is not worth most of a large network's RAM.
+MOST_BYTES_FETCHED_ONCE = {Optimise.SPEED: math.inf, Optimise.BALANCED: 30 * 1024, Optimise.SIZE: 8 * 1024}
 
 
 class TunedBackend(Backend):
@@ -25,7 +29,8 @@ class TunedBackend(Backend):
     def lower(self, graph: Graph, target: Target, optimise: Optimise) -> list[Kernel]:
         tuning = Tuning(target, optimise)
         kernels = [_kernel(node, tuning) for node in graph.nodes]
-        place(graph, kernels, target, optimise, CYCLES_SAVED_A_NARROW_MAC * quickened_macs(graph))
+        spare_cycles = CYCLES_SAVED_A_NARROW_MAC * quickened_macs(graph)
+        place(graph, kernels, target, optimise, spare_cycles, MOST_BYTES_FETCHED_ONCE[optimise])
         return kernels
 
 

@@ -1,13 +1,13 @@
 """The C that walks a product's tiles over its inputs and outputs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from ossicle.compiler.backends.tuned.listing import PREFETCHED_LINES
 from ossicle.compiler.backends.tuned.products import Tiling
 from ossicle.compiler.kernel import render
 
-Count: TypeAlias = int | str
+type Count = int | str
 """A number, or a C expression."""
 
 # What each part of the C compiles to, for placement.

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -104,19 +103,16 @@ class ProductTile(Routine):
         return rounds if rounds > 1 else 0
 
 
-_Tile = TypeVar("_Tile", bound=ProductTile)
-
-
 @dataclass(frozen=True, eq=False)
-class Tiling(ABC, Generic[_Tile]):
+class Tiling[Tile: ProductTile](ABC):
     """A way to compute a matrix on a workload."""
 
     matrix: Matrix
     workload: Workload
     tuning: Tuning
     support: Support
-    tile: _Tile
-    rest: _Tile | None
+    tile: Tile
+    rest: Tile | None
     """For the positions left over at the end of a run."""
     widened: bool = False
     """The weights are stored as bytes, and each tile's are widened onto the stack before it runs."""

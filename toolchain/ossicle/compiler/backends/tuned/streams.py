@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from ossicle.compiler.backends.tuned.issue_rules import IssueRules
 from ossicle.compiler.backends.tuned.listing import Cursor, Instruction, Listing, ReadStage, Unit
@@ -11,7 +10,7 @@ from ossicle.compiler.backends.tuned.scheduler import assign_registers, schedule
 
 FRAME_BYTES = 48
 
-Steps: TypeAlias = Iterator[None]
+type Steps = Iterator[None]
 """Writes one item's instructions, and pauses wherever the next of them would wait for a result."""
 
 
