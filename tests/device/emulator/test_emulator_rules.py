@@ -19,7 +19,7 @@ def broken(body, cause, prelude="", **options):
     ("body", "cause", "prelude", "options"),
     [
         broken("AT(0x40001234) = 1", "write of 0x40001234, which is no register"),
-        broken("(void)AT(0xE000E010)", "read of 0xe000e010, which is no register"),
+        broken("(void)AT(0xE000E020)", "read of 0xe000e020, which is no register"),
         broken("USART_BRR = 64", "USART3_BRR before its clock is on"),
         broken("AT(0x58020C00) = 0", "GPIOD_MODER before its clock is on"),
         broken("scale1(); AT(0x5800042C) = 1", "SYSCFG_PWRCR before its clock is on"),

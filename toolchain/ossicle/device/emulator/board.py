@@ -13,23 +13,24 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from serial import serialposix
-from unicorn.unicorn_py3.unicorn import UcError
 
 from ossicle.compiler.target import Core, Target
 from ossicle.device.boards import load_board
 from ossicle.device.emulator import native
+from ossicle.device.emulator.bench import Bench
 from ossicle.device.emulator.blocks import Block, BlockTable
 from ossicle.device.emulator.chips import find_chip
 from ossicle.device.emulator.chips.chip import Specimen
-from ossicle.device.emulator.chips.registers import RuleBroken
+from ossicle.device.emulator.chips.nvic import HARD_FAULT
 from ossicle.device.emulator.cores import CoreTiming, load_timing
 from ossicle.device.emulator.machine import Machine
+from ossicle.device.emulator.rules import RuleBroken
 from ossicle.support.errors import ToolError
 
-_NEVER = 0xFFFFFFFF
 _FAULTS = {
     native.Fault.FPU_DISABLED: "runs before CPACR enables the FPU",
     native.Fault.UNALIGNED: "has an address that is not a multiple of 4",
+    native.Fault.STALE_READ: "reads a cached line that DMA has written since it was last invalidated",
 }
 
 
@@ -55,10 +56,17 @@ class EmulatedBoard:
     """`target`, or the default board, with `elf` in its flash, powered for as long as the `with` block lasts.
 
     A firmware that breaks one of the chip's rules closes the port, and leaving the block raises the cause.
+    `bench` is what is wired to its pins. With one, time passes only as `Bench.run` describes.
     """
 
     def __init__(
-        self, elf: Path, *, target: Target | None = None, revision: str = "V", external_clock: bool = True
+        self,
+        elf: Path,
+        *,
+        target: Target | None = None,
+        revision: str = "V",
+        external_clock: bool = True,
+        bench: Bench | None = None,
     ) -> None:
         target = target or load_board()
         chip, timing = find_chip(target), load_timing(target.core)
@@ -66,17 +74,20 @@ class EmulatedBoard:
         self._cpu = Machine(elf, self._shared, timing.processor, chip.memory_map(target))
         self._hook = native.load_hook()
         self._table = BlockTable(self._cpu.read, timing)
-        self._new_chip = functools.partial(chip, target, self._shared, Specimen(revision, external_clock))
-        self._chip = self._new_chip(self._cpu.ram_written)
+        self._bench = bench or Bench()
+        self._bench.connect(self._shared, paced=bench is not None)
+        specimen = Specimen(revision, external_clock, self._bench)
+        self._new_chip = functools.partial(chip, target, self._shared, specimen)
+        self._chip = self._new_chip(self._cpu.ram_written, None)
         self._failure: Exception | None = None
         self._powered = True
-        self._interrupted = threading.Event()
         self._reset_pressed, self._reset_done = threading.Event(), threading.Event()
         callbacks: dict[str, Callable[..., int | None]] = {
             "describe_block": self._table.describe_block,
             "time_block": self._table.time_block,
             "read_register": lambda *access: self._chip.read_register(*access),
             "write_register": lambda *access: self._chip.write_register(*access),
+            "catch_up": lambda: self._chip.catch_up(),
             "check_line": lambda receiving: self._chip.check_line(bool(receiving), self._host_baud()),
             "report_fault": self._report_fault,
         }
@@ -100,6 +111,7 @@ class EmulatedBoard:
             if not self._machine:
                 raise ToolError("the emulated board could not attach to Unicorn")
             stack.callback(self._hook.machine_close, self._machine)
+            self._bench.power_on(self._wake)
             thread = threading.Thread(target=self._live, name="emulated board", daemon=True)
             thread.start()
             stack.callback(thread.join)
@@ -153,7 +165,9 @@ class EmulatedBoard:
 
     def _interrupt(self) -> None:
         self._shared.stop = 1
-        self._interrupted.set()
+        self._wake()
+
+    def _wake(self) -> None:
         os.write(self._waker, b"!")
 
     def _guarded(self, callback: Callable[..., int | None], *arguments: int) -> int:
@@ -185,30 +199,24 @@ class EmulatedBoard:
         try:
             while self._powered and not self._failure:
                 self._run_until_reset()
-                self._chip = self._new_chip(lambda: False)
+                self._chip.catch_up()
+                self._chip = self._new_chip(lambda: False, self._chip)
         except Exception as error:
             self._fail(error)
+        self._bench.power_off(self._failure)
         if self._failure:
             self._board_end.close()
 
     def _run_until_reset(self) -> None:
         shared = self._shared
         self._hook.machine_reset(self._machine)
-        start = self._cpu.reset()
+        shared.resume_at = self._cpu.reset()
         with suppress(BlockingIOError):
             os.read(self._woken, 4096)
-        self._interrupted.clear()
         shared.stop = 0
         if self._reset_pressed.is_set():
             self._reset_pressed.clear()
             self._reset_done.set()
-        while self._powered:
-            try:
-                self._cpu.engine.emu_start(start, _NEVER)
-                break
-            except UcError as error:
-                start = self._cpu.enter_hard_fault(error, self._chip.registers)
-        if self._powered and not shared.stop:
-            # An endless loop or WFI, and no interrupt will come.
-            self._hook.usart_drain(self._machine)
-            self._interrupted.wait()
+        enter = functools.partial(self._hook.enter_exception, self._machine, HARD_FAULT)
+        while self._powered and (error := self._hook.machine_run(self._machine)):
+            self._cpu.enter_hard_fault(error, self._chip.registers, enter)

@@ -7,6 +7,7 @@ from pathlib import Path
 from ossicle.compiler.target import Target
 from ossicle.device.boards import Board
 from ossicle.device.build import start_up_folders
+from ossicle.device.emulator.bench import Bench
 from ossicle.device.emulator.board import EmulatedBoard
 from ossicle.device.emulator.chips import find_chip
 from ossicle.device.emulator.cores import load_timing
@@ -32,10 +33,10 @@ def check_emulated(target: Target) -> None:
 
 
 @contextmanager
-def emulated_port(target: Target, elf: Path) -> Iterator[tuple[str, Patience]]:
+def emulated_port(target: Target, elf: Path, bench: Bench | None = None) -> Iterator[tuple[str, Patience]]:
     if _needs_qemu(target):
         with qemu_port(target.core, elf) as port:
             yield port, _QEMU_PATIENCE
     else:
-        with EmulatedBoard(elf, target=target) as board:
+        with EmulatedBoard(elf, target=target, bench=bench) as board:
             yield board.port, Patience(instructions_run=lambda: board.instructions)

@@ -4,6 +4,7 @@ import bisect
 import ctypes
 import mmap
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import unicorn
@@ -11,18 +12,18 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 from unicorn import arm_const as arm
-from unicorn.unicorn_py3.unicorn import Uc, UcError
+from unicorn.unicorn_py3.unicorn import Uc
 
 from ossicle.device.emulator.chips.chip import MemoryMap
-from ossicle.device.emulator.chips.registers import RegisterFile, RuleBroken
+from ossicle.device.emulator.chips.nvic import HARD_FAULT
+from ossicle.device.emulator.chips.registers import RegisterFile
 from ossicle.device.emulator.native import MappedMemory, Shared
+from ossicle.device.emulator.rules import RuleBroken
 from ossicle.support.errors import InputError
 
 _PAGE_BYTES = 1024
 _GARBAGE = b"\x6b\xc3\x1d\x7e"
 
-_FRAME = [getattr(arm, f"UC_ARM_REG_{name}") for name in ("R0", "R1", "R2", "R3", "R12", "LR", "PC", "XPSR")]
-_HARD_FAULT = 3
 _FETCH_ERROR, _PRECISE_BUS_ERROR, _STACKING_ERROR = 1 << 8, 1 << 9 | 1 << 15, 1 << 12
 _UNDEFINED, _INVALID_STATE = 1 << 16, 1 << 17
 
@@ -30,6 +31,7 @@ _UNDEFINED, _INVALID_STATE = 1 << 16, 1 << 17
 class Machine:
     def __init__(self, elf: Path, shared: Shared, processor: int, memory_map: MemoryMap) -> None:
         self.engine = Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, processor)
+        self._shared = shared
         self._memories: list[mmap.mmap] = []
         self._flash, self._ram = memory_map.flash, memory_map.ram
         self._map(shared, self._flash.start, len(self._flash), unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
@@ -50,7 +52,6 @@ class Machine:
             raise InputError(f"{elf} is not an ELF file: {error}") from None
         self._at_reset = self.engine.context_save()
         self._bad_address = 0
-        self._in_handler = False
         self.engine.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._note_bad_address)
 
     def _map(self, shared: Shared, start: int, size: int, permissions: int) -> None:
@@ -89,44 +90,24 @@ class Machine:
     def reset(self) -> int:
         """Returns where to start."""
         self.engine.context_restore(self._at_reset)
-        self._in_handler = False
         stack, start = struct.unpack("<2I", self.read(self._flash.start, 8))
         if not start & 1:
             raise RuleBroken("flash does not begin with a vector table")
         self.engine.reg_write(arm.UC_ARM_REG_SP, stack)
         return int(start)
 
-    def enter_hard_fault(self, error: UcError, registers: RegisterFile) -> int:
-        """Stack a frame as the core would, and return the handler's address."""
-        engine = self.engine
-        frame = [engine.reg_read(register) for register in _FRAME]
-        if error.errno in (
-            unicorn.UC_ERR_FETCH_UNMAPPED,
-            unicorn.UC_ERR_FETCH_PROT,
-            unicorn.UC_ERR_EXCEPTION,
-        ):
+    def enter_hard_fault(self, error: int, registers: RegisterFile, enter: Callable[[], bool]) -> None:
+        """Records the cause of Unicorn's `error` as the core would. `enter` tells whether it could stack."""
+        if error in (unicorn.UC_ERR_FETCH_UNMAPPED, unicorn.UC_ERR_FETCH_PROT, unicorn.UC_ERR_EXCEPTION):
             status = _FETCH_ERROR
-        elif error.errno == unicorn.UC_ERR_INSN_INVALID:
-            status = _UNDEFINED if frame[-1] >> 24 & 1 else _INVALID_STATE
+        elif error == unicorn.UC_ERR_INSN_INVALID:
+            status = _UNDEFINED if self.engine.reg_read(arm.UC_ARM_REG_XPSR) >> 24 & 1 else _INVALID_STATE
         else:
             status, registers["SCB_BFAR"] = _PRECISE_BUS_ERROR, self._bad_address
-        registers["SCB_CFSR"] |= status
-        registers["SCB_HFSR"] |= 1 << 30
-        registers.set_field("SCB_ICSR", 0, _HARD_FAULT, 9)
-        if self._in_handler:
+        if self._shared.exceptions[HARD_FAULT].active:
             raise RuleBroken("the core locks up: a fault inside the hard fault handler")
-        self._in_handler = True
-        before = engine.reg_read(arm.UC_ARM_REG_SP)
-        stack = (before - 32) & 0xFFFFFFF8
-        frame[-1] |= (before & 4) << 7
-        if any(start <= stack <= start + size - 32 for start, size in self._ram.items()):
-            engine.mem_write(stack, struct.pack("<8I", *frame))
-        else:
-            registers["SCB_CFSR"] |= _STACKING_ERROR
-        engine.reg_write(arm.UC_ARM_REG_XPSR, 1 << 24 | _HARD_FAULT)
-        engine.reg_write(arm.UC_ARM_REG_SP, stack)
-        engine.reg_write(arm.UC_ARM_REG_LR, 0xFFFFFFF9)
-        return int.from_bytes(self.read(registers["SCB_VTOR"] + 4 * _HARD_FAULT, 4), "little")
+        registers["SCB_CFSR"] |= status if enter() else status | _STACKING_ERROR
+        registers["SCB_HFSR"] |= 1 << 30
 
 
 def _functions(image: ELFFile) -> list[tuple[int, str]]:

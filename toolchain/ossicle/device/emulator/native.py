@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import CFUNCTYPE, POINTER, Structure, c_int, c_int32, c_uint32, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_int, c_int32, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +18,9 @@ Operation = IntEnum(
 AccessKind = IntEnum("AccessKind", "READ WRITE PRELOAD", start=0)
 BranchKind = IntEnum("BranchKind", "NONE DIRECT CONDITIONAL INDIRECT ENDLESS", start=0)
 RegionKind = IntEnum("RegionKind", "TIGHTLY_COUPLED CACHED NOT_READY", start=0)
-Fault = IntEnum("Fault", "FPU_DISABLED UNALIGNED MEMORY_NOT_READY", start=0)
+Fault = IntEnum("Fault", "FPU_DISABLED UNALIGNED MEMORY_NOT_READY STALE_READ", start=0)
+NEVER = (1 << 64) - 1
+UNCACHED, DIRTY, UNSAVED, STALE = 1, 2, 4, 8
 
 
 def _fields(kind: Any, names: str) -> tuple[tuple[str, Any], ...]:
@@ -61,7 +63,15 @@ class BlockRecord(Structure):
 
 
 class BusRegion(Structure):
-    _fields_ = _fields(c_uint32, "kind latency occupancy")
+    _fields_ = (*_fields(c_uint32, "kind latency occupancy"), ("lines", c_void_p))
+
+
+class ExceptionState(Structure):
+    _fields_ = (("priority", ctypes.c_int16), *_fields(c_bool, "enabled pending active asserted"))
+
+
+class DmaTransfer(Structure):
+    _fields_ = (*_fields(c_uint32, "start size next"), ("due", c_uint64), ("cycles_a_byte", ctypes.c_double))
 
 
 class CacheSettings(Structure):
@@ -77,6 +87,7 @@ CALLBACKS = {
     "time_block": CFUNCTYPE(c_void_p, *[c_uint32] * 4),
     "read_register": CFUNCTYPE(c_uint32, *[c_uint32] * 2),
     "write_register": CFUNCTYPE(None, *[c_uint32] * 3),
+    "catch_up": CFUNCTYPE(None),
     "check_line": CFUNCTYPE(None, c_uint32),
     "report_fault": CFUNCTYPE(None, *[c_uint32] * 4),
 }
@@ -84,8 +95,13 @@ CALLBACKS = {
 
 class Shared(Structure):
     _fields_ = (
-        *_fields(c_uint64, "cycles instructions overruns"),
-        *_fields(c_uint32, "stop fpu_enabled predictor_entries line_shift serial_port"),
+        *_fields(c_uint64, "cycles instructions overruns cycles_asleep next_event next_look last_sent"),
+        *_fields(c_uint32, "stop resume_at summoned turnaround runs_free core_stalled"),
+        *_fields(c_uint32, "vector_table exception_count active_exception subpriority_bits"),
+        *_fields(c_uint32, "stacks_floats default_fpscr serial_exception serial_wakers transfer_count"),
+        ("transfers", DmaTransfer * 16),
+        ("exceptions", ExceptionState * 256),
+        *_fields(c_uint32, "fpu_enabled predictor_entries line_shift serial_port"),
         *_fields(CacheSettings, "code_cache data_cache"),
         *_fields(c_uint32, "counter_running counter_offset"),
         *_fields(c_uint32, "receiver_enabled transmitter_enabled fifo_depth cycles_per_byte"),
@@ -108,6 +124,8 @@ def load_hook() -> ctypes.CDLL:
     hook = build_shared_library(files, include_dirs=[home / "include"], flags=flags)
     hook.machine_open.argtypes = [c_void_p, POINTER(Shared), c_int, c_int]
     hook.machine_open.restype = c_void_p
-    for function in (hook.machine_reset, hook.machine_close, hook.usart_drain):
+    for function in (hook.machine_reset, hook.machine_close, hook.machine_run):
         function.argtypes = [c_void_p]
+    hook.enter_exception.argtypes = [c_void_p, c_uint32]
+    hook.enter_exception.restype = c_bool
     return hook

@@ -1,12 +1,17 @@
 """What surrounds a core: its memories, its system registers, and a serial port."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from ossicle.compiler.target import Role, Target
-from ossicle.device.emulator.chips.registers import SYSTEM_REGISTERS, Register, RegisterFile, RuleBroken
+from ossicle.device.emulator.bench import Bench
+from ossicle.device.emulator.chips.nvic import Nvic, SysTick
+from ossicle.device.emulator.chips.peripheral import Peripheral
+from ossicle.device.emulator.chips.registers import SYSTEM_REGISTERS, Register, RegisterFile
 from ossicle.device.emulator.native import Shared
+from ossicle.device.emulator.rules import RuleBroken
 from ossicle.support.errors import InputError
 
 _WINDOW = 1 << 24
@@ -28,6 +33,7 @@ class Specimen:
 
     revision: str
     external_clock: bool
+    bench: Bench
 
 
 class Chip:
@@ -43,14 +49,30 @@ class Chip:
     unready_memory = "uses a memory that is not ready"
 
     def __init__(
-        self, target: Target, shared: Shared, specimen: Specimen, ram_written: Callable[[], bool]
+        self,
+        target: Target,
+        shared: Shared,
+        specimen: Specimen,
+        ram_written: Callable[[], bool],
+        previous: "Chip | None",
     ) -> None:
+        """`previous` is the chip as it was before this reset, and None at power-on."""
         self.registers = RegisterFile(self.table)
         self.registers["SCB_VTOR"] = self.memory_map(target).flash.start
         self.shared, self.specimen, self.ram_written = shared, specimen, ram_written
         shared.serial_port = self.serial_port
         shared.counter_running = shared.counter_offset = 0
-        self.after_reset()
+        self.bench, self.timeline = specimen.bench, specimen.bench.timeline
+        self.timeline.set_clock(target.clock_hz)
+        self.reset_cause = "pin"
+        self.peripherals: list[Peripheral] = [Nvic(self), SysTick(self)]
+        self.after_reset(previous)
+        self._owners = {
+            register.name: owner
+            for owner in self.peripherals
+            for register in self.table.values()
+            if register.name.startswith(owner.prefixes)
+        }
         self.update()
 
     @classmethod
@@ -73,7 +95,7 @@ class Chip:
             tuple(memory.start for memory in memories if memory.role == Role.FAST_CODE),
         )
 
-    def after_reset(self) -> None:
+    def after_reset(self, previous: "Chip | None") -> None:
         shared = self.shared
         shared.receiver_enabled = shared.transmitter_enabled = 1
         # Slow enough for the firmware to keep up, however slow its core.
@@ -82,14 +104,54 @@ class Chip:
     def check_line(self, receiving: bool, host_baud: int) -> None:
         """Called when the first byte crosses a wire after any change of settings."""
 
+    @property
+    def revision(self) -> str:
+        return self.specimen.revision
+
+    def catch_up(self) -> None:
+        """Brings every peripheral, and the bench, to the present."""
+        now = self._advance()
+        if self.bench.advance(now):
+            self.update()
+        self._schedule()
+
+    def _advance(self) -> float:
+        now = self.timeline.now
+        for peripheral in self.peripherals:
+            peripheral.advance(now)
+        return now
+
+    def _schedule(self) -> None:
+        soonest = math.inf
+        for source in (self.bench, *self.peripherals):
+            soonest = min(soonest, source.next_event)
+        self.shared.next_event, self.shared.next_look = self.timeline.cycle_at(soonest), 0
+
+    def reset(self, cause: str) -> None:
+        self.reset_cause, self.shared.stop = cause, 1
+
     def read_register(self, address: int, size: int) -> int:
-        return self.registers.field(self.name_at(address, "read"), address % 4 * 8, size * 8)
+        name = self.name_at(address, "read")
+        if owner := self._owners.get(name):
+            owner.advance(self.timeline.now)
+            content = owner.read(name, size)
+            self._schedule()
+        else:
+            self.before_read(name)
+            content = self.registers[name]
+        return content >> address % 4 * 8 & (1 << size * 8) - 1
 
     def write_register(self, address: int, size: int, data: int) -> None:
         name = self.name_at(address, "write")
+        registers, before = self.registers, self.registers[name]
+        if owner := self._owners.get(name):
+            owner.advance(self.timeline.now)
+            owner.store(name, address % 4, size, data)
+            self._schedule()
+            return
         if name.startswith(("SCB_DC", "SCB_ICI")):
             return  # Cache maintenance.
-        registers, before = self.registers, self.registers[name]
+        self._advance()
         registers.set_field(name, address % 4 * 8, data, size * 8)
         fixed = self.read_only_bits.get(name, 0)
         registers[name] = registers[name] & ~fixed | before & fixed
@@ -97,16 +159,24 @@ class Chip:
             self._configure_counter(name, before)
         elif name in ("SCB_CFSR", "SCB_HFSR"):
             registers[name] = before & ~data
-        elif name == "SCB_AIRCR":
-            self.shared.stop |= data >> 16 == 0x05FA and bool(data & 4)
         else:
             self.after_write(name, before)
         self.update()
+
+    def before_read(self, name: str) -> None:
+        """Called for the chip's own registers."""
 
     def after_write(self, name: str, before: int) -> None:
         """Called for the chip's own registers."""
 
     def update(self) -> None:
+        """Applies a change of the chip's own registers, or on the bench."""
+        self.update_core()
+        for peripheral in self.peripherals:
+            peripheral.update()
+        self._schedule()
+
+    def update_core(self) -> None:
         registers, shared = self.registers, self.shared
         shared.fpu_enabled = registers.field("SCB_CPACR", 20, 4) == 15
         shared.data_cache.enabled = registers.field("SCB_CCR", 16)

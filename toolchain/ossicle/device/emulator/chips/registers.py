@@ -3,12 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ossicle.support.errors import ToolError
-
-
-class RuleBroken(ToolError):
-    """The firmware did something that the chip would not forgive."""
-
 
 class Register(NamedTuple):
     name: str
@@ -39,6 +33,17 @@ SYSTEM_REGISTERS = {
         | in_order("ICIALLU - ICIMVAU DCIMVAC DCISW DCCMVAU DCCMVAC DCCSW DCCIMVAC DCCISW", 0x250),
         AIRCR=0xFA050000,
         FPCCR=0xC0000000,
+    ),
+    **peripheral("SYST", 0xE000E010, in_order("CSR RVR CVR")),
+    **peripheral(
+        "NVIC",
+        0xE000E100,
+        {
+            f"{kind}{index}": 0x80 * row + 4 * index
+            for row, kind in enumerate(("ISER", "ICER", "ISPR", "ICPR", "IABR"))
+            for index in range(5)
+        }
+        | {f"IPR{index}": 0x300 + 4 * index for index in range(38)},
     ),
     **peripheral("DWT", 0xE0001000, {"CTRL": 0, "CYCCNT": 4, "LAR": 0xFB0, "LSR": 0xFB4}, CTRL=1 << 30),
 }

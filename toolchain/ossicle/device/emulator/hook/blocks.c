@@ -3,8 +3,6 @@
 
 #include "hook.h"
 
-#define SERVICE_CYCLES 200000u
-
 static block *find_block(machine *self, uint32_t address, uint32_t size) {
     block **bucket = &self->buckets[(address >> 1) % BLOCK_BUCKETS];
     for (block *known = *bucket; known; known = known->next) {
@@ -74,10 +72,9 @@ static uint32_t leave_block(machine *self, uint32_t next_address) {
 
 static uint32_t peek(const machine *self, uint32_t address, uint32_t size) {
     uint32_t data = 0;
-    const memory *holder = &self->shared->memories[address >> 24];
-    const uint32_t offset = address & 0xFFFFFF;
-    if (offset + size <= holder->size) {
-        memcpy(&data, holder->contents + offset, size);
+    const void *place = memory_at(self, address, size);
+    if (place) {
+        memcpy(&data, place, size);
     }
     return data;
 }
@@ -120,8 +117,11 @@ static bool fail(machine *self, enum fault fault, const block *code, uint32_t in
 
 static bool charge_block(machine *self, block *code) {
     shared *board = self->shared;
-    if (code->first_float >= 0 && !board->fpu_enabled) {
-        return fail(self, FPU_DISABLED, code, (uint32_t)code->first_float);
+    if (code->first_float >= 0) {
+        if (!board->fpu_enabled) {
+            return fail(self, FPU_DISABLED, code, (uint32_t)code->first_float);
+        }
+        self->floats_in_use = true;
     }
     const uint32_t entry = leave_block(self, code->address);
     for (uint32_t index = 0; index < code->step_count; index++) {
@@ -141,6 +141,9 @@ static bool charge_block(machine *self, block *code) {
         }
         if (kind == CACHED) {
             stalls += touch_data(self, group, base, board->cycles + stalls);
+            if (self->memory.stale_read) {
+                return fail(self, STALE_READ, code, self->memory.stale_read->instruction);
+            }
         }
         unaligned += group->unaligned_cost[base & 3];
         banks |= base & 4 ? group->picks_bank : 0;
@@ -162,13 +165,13 @@ static bool charge_block(machine *self, block *code) {
 
 void enter_block(uc_engine *engine, uint64_t address, uint32_t size, void *context) {
     machine *self = context;
-    if (self->shared->cycles >= self->next_service) {
-        self->next_service = self->shared->cycles + SERVICE_CYCLES;
-        usart_service(self);
-    }
-    const bool stop = __atomic_load_n(&self->shared->stop, __ATOMIC_RELAXED);
+    const bool interrupted =
+        self->shared->cycles >= self->shared->next_look && (self->interrupted_by = look_around(self));
+    const bool stop = interrupted || __atomic_load_n(&self->shared->stop, __ATOMIC_RELAXED);
     block *code = stop ? NULL : find_block(self, (uint32_t)address, size);
     if (!code || code->branch == ENDLESS || !charge_block(self, code)) {
+        self->shared->resume_at = (uint32_t)address | 1;
+        self->spinning = !interrupted;
         self->current = NULL;
         uc_emu_stop(engine);
     }

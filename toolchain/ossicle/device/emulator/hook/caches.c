@@ -54,10 +54,36 @@ uint32_t fetch_code(machine *self, const block *code) {
     return (uint32_t)(now - self->shared->cycles);
 }
 
-static uint32_t touch_line(machine *self, uint32_t line, uint32_t kind, uint64_t now) {
+static void await_dma(shared *board, uint32_t address, const memory_access *access) {
+    for (const transfer *one = board->transfers; one < board->transfers + board->transfer_count; one++) {
+        const uint32_t offset = address - one->start;
+        if (offset < one->size) {
+            const uint32_t ahead = (offset + one->size - one->next) % one->size;
+            const bool in_its_way = access->scatter || ahead + access->size > one->size;
+            if (board->cycles >= one->due + (in_its_way ? 0 : (uint64_t)(ahead * one->cycles_a_byte))) {
+                board->catch_up();
+                return;
+            }
+        }
+    }
+}
+
+static uint32_t touch_line(machine *self, uint32_t line, const memory_access *access, uint64_t now) {
     const region *source = region_of(self, line);
+    const uint32_t kind = access->kind;
+    bool cached = self->shared->data_cache.enabled;
+    if (cached && source->lines) {
+        uint8_t *state = &source->lines[line & 0xFFFFFF >> self->shared->line_shift];
+        if (*state & UNCACHED) {
+            cached = false;
+        } else if (kind == WRITE && !access->scatter) {
+            *state |= DIRTY | UNSAVED;
+        } else if (*state & STALE && kind == READ && !access->scatter) {
+            self->memory.stale_read = access;
+        }
+    }
     cache *store = &self->memory.data;
-    if (!self->shared->data_cache.enabled) {
+    if (!cached) {
         return kind == READ ? wait_until(use_bus(self, source, now), now) : 0;
     }
     const uint32_t slot = find_line(self, store, &self->shared->data_cache, line, now);
@@ -74,12 +100,15 @@ uint32_t touch_data(machine *self, const access_group *group, uint32_t base, uin
     for (uint32_t index = 0; index < group->access_count; index++) {
         const memory_access *access = &group->accesses[index];
         uint32_t address = base + access->offset;
+        if (self->shared->transfer_count) {
+            await_dma(self->shared, address, access);
+        }
         if (access->scatter) {
             address += next_random(&self->memory.random) % access->scatter / access->size * access->size;
         }
         const uint32_t last = (address + access->size - 1) >> self->shared->line_shift;
         for (uint32_t line = address >> self->shared->line_shift; line <= last; line++) {
-            stalls += touch_line(self, line, access->kind, now + stalls + access->instruction / 2);
+            stalls += touch_line(self, line, access, now + stalls + access->instruction / 2);
         }
     }
     return stalls;

@@ -1,6 +1,6 @@
 /* The emulated board's hot path. Python decodes and times each block of code once; this code
- * replays those answers, and adds what depends on the run: branches, caches and the serial port.
- * native.py mirrors every structure down to `shared`. */
+ * replays those answers, and adds what depends on the run: branches, caches, exceptions
+ * and the serial port. native.py mirrors every structure down to `shared`. */
 #ifndef OSSICLE_HOOK_H
 #define OSSICLE_HOOK_H
 
@@ -12,7 +12,13 @@ enum operation { REGISTER, LOAD_WORD, LOAD_HALF, LOAD_BYTE, ADD, SUB, MUL, AND, 
 enum access_kind { READ, WRITE, PRELOAD };
 enum branch_kind { NO_BRANCH, DIRECT, CONDITIONAL, INDIRECT, ENDLESS };
 enum region_kind { TIGHTLY_COUPLED, CACHED, NOT_READY };
-enum fault { FPU_DISABLED, UNALIGNED, MEMORY_NOT_READY };
+enum fault { FPU_DISABLED, UNALIGNED, MEMORY_NOT_READY, STALE_READ };
+enum line_state { UNCACHED = 1, DIRTY = 2, UNSAVED = 4, STALE = 8 }; /* See chips/coherence.py. */
+
+#define NEVER UINT64_MAX
+#define MOST_EXCEPTIONS 256u
+#define MOST_TRANSFERS 16u
+#define PRIORITY_BITS 0xF0
 
 /* An earlier step's result plus a constant. Result 0 is zero. */
 typedef struct {
@@ -66,10 +72,11 @@ typedef struct {
     uint32_t kind;
     uint32_t latency;   /* core cycles until the first word of a line arrives */
     uint32_t occupancy; /* core cycles for which a line holds the bus */
+    uint8_t *lines;     /* a line_state for each line of a RAM */
 } region;
 
 typedef struct {
-    const uint8_t *contents;
+    uint8_t *contents;
     uint32_t size;
 } memory;
 
@@ -78,10 +85,33 @@ typedef struct {
     uint32_t enabled, lines, ways;
 } cache_settings;
 
+typedef struct {
+    int16_t priority;
+    bool enabled, pending, active, asserted;
+} exception;
+
+/* Python moves DMA's data in bulk, late. This tells when the core is about to notice. */
+typedef struct {
+    uint32_t start, size, next; /* `next` is the offset that is moved at the cycle `due` */
+    uint64_t due;
+    double cycles_a_byte;
+} transfer;
+
 /* What Python reads and sets. */
 typedef struct {
-    uint64_t cycles, instructions, overruns;
-    uint32_t stop;
+    uint64_t cycles, instructions, overruns, cycles_asleep;
+    uint64_t next_event; /* when catch_up is due */
+    uint64_t next_look;  /* set to 0 after changing that, or any exception */
+    uint64_t last_sent;  /* when the firmware's latest byte has left */
+    uint32_t stop, resume_at;
+    uint32_t summoned;   /* another thread asks for catch_up */
+    uint32_t turnaround; /* cycles from an answer to the host's next request. With 0, time never pauses */
+    uint32_t runs_free, core_stalled;
+    uint32_t vector_table, exception_count, active_exception, subpriority_bits, stacks_floats, default_fpscr;
+    uint32_t serial_exception, serial_wakers; /* the status flags that raise it */
+    uint32_t transfer_count;
+    transfer transfers[MOST_TRANSFERS];
+    exception exceptions[MOST_EXCEPTIONS];
     uint32_t fpu_enabled, predictor_entries;
     uint32_t line_shift;  /* a cache line is 1 << line_shift bytes */
     uint32_t serial_port; /* the address of its registers */
@@ -95,6 +125,7 @@ typedef struct {
     timing *(*time_block)(uint32_t address, uint32_t size, uint32_t entry, uint32_t banks);
     uint32_t (*read_register)(uint32_t address, uint32_t size);
     void (*write_register)(uint32_t address, uint32_t size, uint32_t data);
+    void (*catch_up)(void);
     void (*check_line)(uint32_t receiving);
     void (*report_fault)(uint32_t fault, uint32_t address, uint32_t size, uint32_t instruction);
 } shared;
@@ -112,6 +143,7 @@ typedef struct {
     cache code, data;
     uint64_t bus_free;
     uint32_t random;
+    const memory_access *stale_read;
 } memory_system;
 
 #define WIRE_BYTES 4096u
@@ -122,7 +154,8 @@ typedef struct {
     uint32_t incoming_next, incoming_count, fifo_first, fifo_count, outgoing_count;
     uint64_t next_arrival, all_sent, last_poll;
     uint32_t fruitless_polls;
-    bool overrun;
+    bool overrun, owes_answer;
+    uint64_t hosts_turn; /* when time pauses for the next request; 0 until the firmware has said its piece */
 } usart;
 
 #define BLOCK_BUCKETS 65536u
@@ -136,6 +169,9 @@ typedef struct {
     const timing *current_timing;
     uint32_t counter_reads; /* by the current block, so far */
     uint64_t predictions_made, next_service;
+    bool floats_in_use;      /* CONTROL.FPCA */
+    bool spinning;           /* Unicorn was stopped at an endless loop */
+    uint32_t interrupted_by; /* or for this exception */
     uint32_t results[MAX_STEPS];
     memory_system memory;
     usart usart;
@@ -151,12 +187,33 @@ uint32_t usart_receive(machine *self);
 void usart_transmit(machine *self, uint8_t byte);
 void usart_clear(machine *self, uint32_t flags);
 void usart_service(machine *self);
-void usart_drain(machine *self);
+uint64_t usart_next_event(const machine *self);
+uint64_t usart_update_interrupt(machine *self); /* returns when it may next change */
+void usart_await_host(machine *self, bool blocking);
+void usart_rest(machine *self);
+
+uint32_t read_cpu(const machine *self, int name);
+uint32_t due_exception(machine *self, bool despite_primask);
+/* Both move resume_at, and give false if the frame is no good. */
+bool enter_exception(machine *self, uint32_t number);
+bool return_from_exception(machine *self, uint32_t code);
+
+/* Moves the clock to the next event. With none in sight, waits for the host with the clock stopped. */
+void leap(machine *self);
+uint32_t look_around(machine *self); /* returns the exception to take, or 0 */
+void await_exception(machine *self, bool asleep);
+
+static inline void *memory_at(const machine *self, uint32_t address, uint32_t size) {
+    const memory *holder = &self->shared->memories[address >> 24];
+    const uint32_t offset = address & 0xFFFFFF;
+    return offset + size <= holder->size ? holder->contents + offset : NULL;
+}
 
 void enter_block(uc_engine *engine, uint64_t address, uint32_t size, void *context);
 
 machine *machine_open(uc_engine *engine, shared *settings, int port, int wake);
 void machine_reset(machine *self);
+uc_err machine_run(machine *self); /* until `stop`, or a fault */
 void machine_close(machine *self);
 
 #endif

@@ -9,6 +9,9 @@
 #define CORE_REGISTERS 0xE0000000u
 #define CORE_REGISTERS_BYTES 0x100000u
 
+#define LOWEST_RETURN_CODE 0xFFFFFFE0u
+#define NOWHERE 0xFFFFFFFFu
+
 #define USART_ISR 0x1Cu
 #define USART_ICR 0x20u
 #define USART_RDR 0x24u
@@ -111,8 +114,34 @@ machine *machine_open(uc_engine *engine, shared *settings, int port, int wake) {
 void machine_reset(machine *self) {
     usart_service(self); /* Bytes that have left the chip still reach the host. */
     self->current = NULL;
+    self->floats_in_use = false;
     memset(&self->memory, 0, sizeof self->memory);
     memset(&self->usart, 0, sizeof self->usart);
+}
+
+uc_err machine_run(machine *self) {
+    shared *board = self->shared;
+    while (!board->stop) {
+        self->spinning = false;
+        self->interrupted_by = 0;
+        const uc_err error = uc_emu_start(self->engine, board->resume_at, NOWHERE, 0, 0);
+        if (self->interrupted_by) {
+            if (!enter_exception(self, self->interrupted_by)) {
+                return UC_ERR_WRITE_UNMAPPED;
+            }
+        } else if (self->spinning) {
+            await_exception(self, false);
+        } else {
+            board->resume_at = read_cpu(self, UC_ARM_REG_PC) | 1;
+            if (!error) { /* Only WFI stops Unicorn like that. */
+                await_exception(self, true);
+            } else if (board->resume_at < LOWEST_RETURN_CODE ||
+                       !return_from_exception(self, board->resume_at)) {
+                return error;
+            }
+        }
+    }
+    return UC_ERR_OK;
 }
 
 void machine_close(machine *self) { free(self); }

@@ -13,6 +13,7 @@
 #define ROOM_TO_SEND (1u << 7)
 #define TRANSMITTER_ACKNOWLEDGED (1u << 21)
 #define RECEIVER_ACKNOWLEDGED (1u << 22)
+#define FIFO_EMPTY (1u << 23)
 
 /* This many status reads, this close together and with no data moved, are a firmware that waits. */
 #define WAITING_POLLS 3u
@@ -51,12 +52,16 @@ static void deliver_to_host(machine *self, uint32_t held_back) {
 
 static void take_from_host(machine *self) {
     usart *line = &self->usart;
-    if (line->incoming_next < line->incoming_count || !self->shared->receiver_enabled) {
+    const bool out_of_turn = self->shared->turnaround && !line->owes_answer &&
+                             (!line->hosts_turn || self->shared->cycles < line->hosts_turn);
+    if (line->incoming_next < line->incoming_count || !self->shared->receiver_enabled || out_of_turn) {
         return;
     }
     const ssize_t count = read(self->port, line->incoming, WIRE_BYTES);
     if (count > 0) {
         check_line(self, true);
+        line->owes_answer = true;
+        line->hosts_turn = 0;
         line->incoming_next = 0;
         line->incoming_count = (uint32_t)count;
         line->next_arrival = self->shared->cycles + self->shared->cycles_per_byte;
@@ -77,23 +82,58 @@ static void fill_fifo(machine *self) {
     }
 }
 
-/* Moves the clock to the next event on either wire; with none in sight, sleeps with the clock stopped. */
-static void wait_for_event(machine *self) {
-    shared *board = self->shared;
+uint64_t usart_next_event(const machine *self) {
     const usart *line = &self->usart;
     const uint32_t unsent = bytes_unsent(self);
-    uint64_t event = unsent ? line->all_sent - (uint64_t)(unsent - 1) * board->cycles_per_byte : UINT64_MAX;
-    if (line->incoming_next < line->incoming_count && line->next_arrival < event) {
-        event = line->next_arrival;
-    }
-    if (event != UINT64_MAX) {
-        self->next_service += event - board->cycles;
-        board->cycles = event;
-        return;
-    }
-    deliver_to_host(self, 0);
-    if (port_ready(self, board->receiver_enabled ? POLLIN : 0, IDLE_MILLISECONDS)) {
+    const uint64_t sent =
+        unsent ? line->all_sent - (uint64_t)(unsent - 1) * self->shared->cycles_per_byte : NEVER;
+    return line->incoming_next < line->incoming_count && line->next_arrival < sent ? line->next_arrival
+                                                                                   : sent;
+}
+
+void usart_await_host(machine *self, bool blocking) {
+    deliver_to_host(self, bytes_unsent(self));
+    if (!blocking || port_ready(self, self->shared->receiver_enabled ? POLLIN : 0, IDLE_MILLISECONDS)) {
         take_from_host(self);
+    } else {
+        uint8_t signals[64];
+        (void)!read(self->wake, signals, sizeof signals);
+    }
+}
+
+/* A firmware that has answered, and now waits for something other than its transmitter, has said its piece.
+ */
+void usart_rest(machine *self) {
+    const shared *board = self->shared;
+    usart *line = &self->usart;
+    line->fruitless_polls = 0;
+    if (board->turnaround && !line->owes_answer && !line->hosts_turn &&
+        !(board->serial_wakers & (ALL_SENT | ROOM_TO_SEND | FIFO_EMPTY))) {
+        line->hosts_turn = line->all_sent + board->turnaround;
+    }
+}
+
+static uint32_t flags(const machine *self) {
+    const shared *board = self->shared;
+    const usart *line = &self->usart;
+    const uint32_t unsent = bytes_unsent(self); /* One of them is in the shift register. */
+    return (line->overrun ? OVERRUN : 0) | (line->fifo_count ? DATA_READY : 0) | (unsent ? 0 : ALL_SENT) |
+           (unsent <= board->fifo_depth ? ROOM_TO_SEND : 0) | (unsent <= 1 ? FIFO_EMPTY : 0) |
+           (board->transmitter_enabled ? TRANSMITTER_ACKNOWLEDGED : 0) |
+           (board->receiver_enabled ? RECEIVER_ACKNOWLEDGED : 0);
+}
+
+uint64_t usart_update_interrupt(machine *self) {
+    shared *board = self->shared;
+    fill_fifo(self);
+    board->exceptions[board->serial_exception].asserted = flags(self) & board->serial_wakers;
+    return board->serial_wakers ? usart_next_event(self) : NEVER;
+}
+
+static void note_activity(machine *self) {
+    self->usart.fruitless_polls = 0;
+    if (self->shared->serial_wakers) {
+        self->shared->next_look = 0;
     }
 }
 
@@ -106,21 +146,20 @@ uint32_t usart_status(machine *self) {
     }
     line->last_poll = board->instructions;
     if (++line->fruitless_polls >= WAITING_POLLS) {
-        wait_for_event(self);
+        if (!bytes_unsent(self)) {
+            usart_rest(self);
+        }
+        leap(self);
         fill_fifo(self);
         line->fruitless_polls = 0;
     }
-    const uint32_t unsent = bytes_unsent(self); /* One of them is in the shift register. */
-    return (line->overrun ? OVERRUN : 0) | (line->fifo_count ? DATA_READY : 0) | (unsent ? 0 : ALL_SENT) |
-           (unsent <= board->fifo_depth ? ROOM_TO_SEND : 0) |
-           (board->transmitter_enabled ? TRANSMITTER_ACKNOWLEDGED : 0) |
-           (board->receiver_enabled ? RECEIVER_ACKNOWLEDGED : 0);
+    return flags(self);
 }
 
 uint32_t usart_receive(machine *self) {
     usart *line = &self->usart;
     fill_fifo(self);
-    line->fruitless_polls = 0;
+    note_activity(self);
     if (!line->fifo_count) {
         return 0;
     }
@@ -129,10 +168,12 @@ uint32_t usart_receive(machine *self) {
 }
 
 void usart_transmit(machine *self, uint8_t byte) {
-    const shared *board = self->shared;
+    shared *board = self->shared;
     usart *line = &self->usart;
     check_line(self, false);
-    line->fruitless_polls = 0;
+    note_activity(self);
+    line->owes_answer = false;
+    line->hosts_turn = 0;
     const uint32_t unsent = bytes_unsent(self);
     if (!board->transmitter_enabled || unsent > board->fifo_depth) {
         return;
@@ -141,11 +182,12 @@ void usart_transmit(machine *self, uint8_t byte) {
         deliver_to_host(self, unsent);
     }
     line->outgoing[line->outgoing_count++] = byte;
-    line->all_sent = (unsent ? line->all_sent : board->cycles) + board->cycles_per_byte;
+    board->last_sent = line->all_sent = (unsent ? line->all_sent : board->cycles) + board->cycles_per_byte;
 }
 
-void usart_clear(machine *self, uint32_t flags) {
-    if (flags & OVERRUN) {
+void usart_clear(machine *self, uint32_t cleared) {
+    note_activity(self);
+    if (cleared & OVERRUN) {
         self->usart.overrun = false;
     }
 }
@@ -156,5 +198,3 @@ void usart_service(machine *self) {
     fill_fifo(self);
     take_from_host(self);
 }
-
-void usart_drain(machine *self) { deliver_to_host(self, 0); }

@@ -4,10 +4,23 @@ import struct
 
 from ossicle.compiler.target import Target
 from ossicle.device.emulator.chips.chip import Chip, MemoryMap
-from ossicle.device.emulator.chips.registers import RuleBroken
-from ossicle.device.emulator.chips.stm32h753.clocks import HSI_HZ, check_limits, clock_tree, pll_hz
+from ossicle.device.emulator.chips.coherence import Coherence
+from ossicle.device.emulator.chips.stm32h753.clocks import (
+    PLL_ON_BITS,
+    check_limits,
+    check_plls_are_off,
+    clock_tree,
+    pll_hz,
+)
+from ossicle.device.emulator.chips.stm32h753.dma import Dma
+from ossicle.device.emulator.chips.stm32h753.gpio import Gpio
 from ossicle.device.emulator.chips.stm32h753.registers import REGISTERS, USART3
-from ossicle.device.emulator.native import BusRegion, RegionKind
+from ossicle.device.emulator.chips.stm32h753.sai import Sai
+from ossicle.device.emulator.chips.stm32h753.spi import Spi
+from ossicle.device.emulator.chips.stm32h753.usart import Usart
+from ossicle.device.emulator.chips.stm32h753.watchdog import Watchdog
+from ossicle.device.emulator.native import RegionKind
+from ossicle.device.emulator.rules import RuleBroken
 from ossicle.support.errors import InputError
 
 _KIB = 1024
@@ -26,16 +39,17 @@ _MEMORY_MAP = MemoryMap(
 )
 _CORE_AT_RESET = {"SCB_CPUID": 0x411FC271, "SCB_CCR": 0x00040200, "SCB_CCSIDR": 0xF00FE019, "DWT_LSR": 3}
 _SETTLING_READS = 2  # A ready flag stays clear for this many reads, so firmware has to poll it.
-_BAUD_TOLERANCE = 0.03
-_HSE_READY, _PLL_READY = ("RCC_CR", 17), ("RCC_CR", 25)
+_HSE_READY = ("RCC_CR", 17)
 _SUPPLY_READY, _VOLTAGE_READY = ("PWR_CSR1", 13), ("PWR_D3CR", 13)
 _READ_ONLY_BITS = {
-    "RCC_CR": 1 << 2 | 1 << 5 | 1 << 17 | 1 << 25,
+    "RCC_CR": 1 << 2 | 1 << 5 | 1 << 17 | 1 << 25 | 1 << 27 | 1 << 29,
     "PWR_D3CR": 1 << 13,
-    **dict.fromkeys(("PWR_CSR1", "DBGMCU_IDCODE", "USART3_ISR"), -1),
+    **dict.fromkeys(("PWR_CSR1", "DBGMCU_IDCODE"), -1),
     **Chip.read_only_bits,
 }
-_PLL_SETTINGS = ("RCC_PLLCKSELR", "RCC_PLLCFGR", "RCC_PLL1DIVR")
+# RCC_RSR's flags for each cause of a reset. Every one resets the core and pulls the pin.
+_RESET_FLAGS = {"power": 0x00FA0000, "pin": 0x00420000, "software": 0x01420000, "watchdog": 0x04420000}
+_RESET_REGISTERS = {"RCC_AHB1ENR": "RCC_AHB1RSTR", "RCC_APB2ENR": "RCC_APB2RSTR"}
 
 # In bus cycles: the way to a memory and back, and a cache line on a 64-bit and a 32-bit bus.
 _ROUND_TRIP, _BRIDGE, _WIDE_LINE, _NARROW_LINE = 5, 4, 4, 8
@@ -55,45 +69,64 @@ class Stm32h753(Chip):
             )
         return _MEMORY_MAP
 
-    def after_reset(self) -> None:
-        self._revision = self.specimen.revision
+    def after_reset(self, previous: Chip | None) -> None:
         self.registers.update(_CORE_AT_RESET)
-        self.registers["DBGMCU_IDCODE"] = (0x2003 if self._revision == "V" else 0x1003) << 16 | 0x6450
+        self.registers["DBGMCU_IDCODE"] = (0x2003 if self.revision == "V" else 0x1003) << 16 | 0x6450
         self._settling: dict[tuple[str, int], int] = {}
         self._voltage_scale = 3
-        self._baud = 0.0
+        self.registers["RCC_RSR"] = (
+            previous.registers["RCC_RSR"] | _RESET_FLAGS[previous.reset_cause]
+            if previous
+            else _RESET_FLAGS["power"]
+        )
+        coherence, pins = Coherence(self, (0x24, 0x30, 0x38)), Gpio(self)
+        dma = Dma(self, coherence)
+        self._usart = Usart(self, pins)
+        sai, spi = Sai(self, pins, dma), Spi(self, pins, dma)
+        self.peripherals += [coherence, pins, self._usart, sai, spi, dma, Watchdog(self)]
 
-    def read_register(self, address: int, size: int) -> int:
-        name = self.name_at(address, "read")
+    def before_read(self, name: str) -> None:
         for flag in [flag for flag in self._settling if flag[0] == name]:
             self._settling[flag] -= 1
             if self._settling[flag] < 0:
                 self._settle(flag)
-        return super().read_register(address, size)
 
     def after_write(self, name: str, before: int) -> None:
         registers = self.registers
         changed = registers[name] ^ before
         if name == "RCC_CR":
             self._switch_oscillators(changed)
-        elif name in _PLL_SETTINGS and changed and registers.field("RCC_CR", 24):
-            raise RuleBroken(f"{name} is changed while PLL1 is on")
+        elif name.startswith("RCC_PLL"):
+            check_plls_are_off(registers, name, changed)
+        elif name == "RCC_RSR":
+            registers[name] = 1 << 16 if registers.field(name, 16) else before & ~(1 << 16)
+        elif name.endswith("RSTR"):
+            self._reset_peripherals(name)
         elif name == "PWR_CR3":
             self._choose_supply()
         elif name in ("PWR_D3CR", "SYSCFG_PWRCR"):
             self._change_voltage(name, changed)
-        elif name.startswith("USART3"):
-            self._configure_usart(name, before, changed)
 
     def check_line(self, receiving: bool, host_baud: int) -> None:
-        pin = 9 if receiving else 8
-        mode, function = self.registers.field("GPIOD_MODER", 2 * pin, 2), self.registers["GPIOD_AFRH"]
-        if mode != 2 or function >> 4 * (pin - 8) & 15 != 7:
-            raise RuleBroken(f"USART3 is in use, but pin PD{pin} is not set to alternate function 7")
-        if receiving and abs(self._baud / host_baud - 1) > _BAUD_TOLERANCE:
-            raise RuleBroken(
-                f"USART3's divisor gives {self._baud:.0f} baud, but the host sends at {host_baud}"
-            )
+        self._usart.check_line(receiving, host_baud)
+
+    def _reset_peripherals(self, name: str) -> None:
+        """A reset bit lies where the same peripheral's clock enable does."""
+        held = {
+            register.name: register.reset
+            for register in self.table.values()
+            if register.clock
+            and _RESET_REGISTERS.get(register.clock[0]) == name
+            and self.registers.field(name, register.clock[1])
+        }
+        self.registers.update(held)
+
+    def name_at(self, address: int, verb: str) -> str:
+        name = super().name_at(address, verb)
+        enables, bit = self.table[address & ~3].clock or ("", 0)
+        if (resets := _RESET_REGISTERS.get(enables)) and self.registers[resets] >> bit & 1:
+            raise RuleBroken(f"a {verb} of {name} while {resets} holds it in reset")
+        return name
 
     def _start(self, flag: tuple[str, int], will_settle: bool) -> None:
         self.registers.set_field(*flag, 0)
@@ -113,11 +146,12 @@ class Stm32h753(Chip):
             # The board feeds a clock and has no crystal, so only bypass mode starts.
             bypassed = registers.field("RCC_CR", 16) and registers.field("RCC_CR", 18)
             self._start(_HSE_READY, self.specimen.external_clock and bool(bypassed))
-        if changed >> 24 & 1:
-            switched_on = bool(registers.field("RCC_CR", 24))
-            if switched_on:
-                pll_hz(registers, self._revision)
-            self._start(_PLL_READY, switched_on)
+        for pll, bit in PLL_ON_BITS.items():
+            if changed >> bit & 1:
+                switched_on = bool(registers.field("RCC_CR", bit))
+                if switched_on:
+                    pll_hz(registers, self.revision, pll)
+                self._start(("RCC_CR", bit + 1), switched_on)
 
     def _choose_supply(self) -> None:
         if self.registers.field("PWR_CR3", 0, 3) != 0b010:
@@ -140,68 +174,34 @@ class Stm32h753(Chip):
         if not self.registers.field(*_SUPPLY_READY):
             raise RuleBroken("the voltage scale is changed before the supply is chosen and ready")
         if self.registers.field("SYSCFG_PWRCR", 0):
-            if self._revision == "Y":
+            if self.revision == "Y":
                 raise RuleBroken("revision Y has no voltage scale 0")
             if name == "PWR_D3CR" or self._voltage_scale != 1:
                 raise RuleBroken("voltage scale 0 is entered and left only through a settled scale 1")
         self._voltage_scale = max(self._voltage_scale, self._requested_scale())
         self._start(_VOLTAGE_READY, True)
 
-    def _configure_usart(self, name: str, before: int, changed: int) -> None:
-        if name == "USART3_TDR":
-            raise RuleBroken("a byte is sent before USART3's transmitter is on")
-        if name == "USART3_CR1":
-            locked = before & self.registers[name] & 1 and changed & (1 << 29 | 1 << 15)
-        else:
-            locked = (
-                self.registers.field("USART3_CR1", 0) and changed and name in ("USART3_BRR", "USART3_PRESC")
-            )
-        if locked:
-            raise RuleBroken(f"{name}'s line settings are changed while USART3 is on")
-        if self.registers.field("USART3_CR1", 0) and self.registers["USART3_BRR"] < 16:
-            raise RuleBroken("USART3 is on with a baud divisor below 16")
-
-    def update(self) -> None:
-        super().update()
+    def update_core(self) -> None:
+        super().update_core()
         registers = self.registers
-        clocks = clock_tree(registers, self._revision)
+        clocks = clock_tree(registers, self.revision)
         wait_states = registers.field("FLASH_ACR", 0, 4)
         check_limits(clocks, self._voltage_scale, wait_states)
         registers.set_field("RCC_CFGR", 3, registers.field("RCC_CFGR", 0, 3), 3)
         self._update_memories(round(clocks.core / clocks.bus), wait_states)
-        self._update_usart(clocks.core, clocks.peripheral[0])
+        self.timeline.set_clock(clocks.core)
 
     def _update_memories(self, bus_cycle: int, wait_states: int) -> None:
-        axi_ready = self._revision == "V" or self.registers.field("AXI_TARG7_FN_MOD", 0)
+        axi_ready = self.revision == "V" or self.registers.field("AXI_TARG7_FN_MOD", 0)
         for top_byte, ready, latency, occupancy in (
             (0x08, True, wait_states + 1, max(wait_states + 1, _WIDE_LINE)),
             (0x24, axi_ready, 1, _WIDE_LINE),
             (0x30, self.registers.field("RCC_AHB2ENR", 29, 3), 1 + _BRIDGE, _NARROW_LINE),
             (0x38, True, 1 + _BRIDGE, _NARROW_LINE),
         ):
-            kind = RegionKind.CACHED if ready else RegionKind.NOT_READY
-            self.shared.regions[top_byte] = BusRegion(
-                kind, bus_cycle * (_ROUND_TRIP + latency), bus_cycle * occupancy
-            )
-
-    def _update_usart(self, core_hz: float, apb1_hz: float) -> None:
-        registers, shared = self.registers, self.shared
-        enabled = registers.field("USART3_CR1", 0) & registers.field("RCC_APB1LENR", 18)
-        shared.receiver_enabled = enabled & registers.field("USART3_CR1", 2)
-        shared.transmitter_enabled = enabled & registers.field("USART3_CR1", 3)
-        shared.fifo_depth = 16 if registers.field("USART3_CR1", 29) else 1
-        shared.line_checked[:] = 0, 0
-        if not enabled:
-            return
-        kernel_hz = {0: apb1_hz, 3: HSI_HZ}.get(registers.field("RCC_D2CCIP2R", 0, 3))
-        if kernel_hz is None:
-            raise RuleBroken("USART3 is on, but its kernel clock is not running")
-        prescaler = (1, 2, 4, 6, 8, 10, 12, 16, 32, 64, 128, 256)[min(11, registers["USART3_PRESC"])]
-        divisor: float = registers["USART3_BRR"]
-        if registers.field("USART3_CR1", 15):
-            divisor = registers.field("USART3_BRR", 4, 12) * 8 + registers.field("USART3_BRR", 0, 3)
-        self._baud = kernel_hz / prescaler / divisor
-        shared.cycles_per_byte = round(10 * core_hz / self._baud)
+            region = self.shared.regions[top_byte]
+            region.kind = RegionKind.CACHED if ready else RegionKind.NOT_READY
+            region.latency, region.occupancy = bus_cycle * (_ROUND_TRIP + latency), bus_cycle * occupancy
 
 
 CHIP = Stm32h753

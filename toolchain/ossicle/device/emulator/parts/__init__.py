@@ -1,0 +1,1 @@
+"""Models of what a bench wires to the board."""
