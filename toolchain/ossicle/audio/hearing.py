@@ -1,9 +1,6 @@
 """Which of the two inputs a model hears."""
 
 from enum import StrEnum
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Hears(StrEnum):
@@ -31,6 +28,6 @@ class Hears(StrEnum):
     def words(self) -> str:
         return " and ".join(self.pick("the body sensor", "the microphone")) + " alone" * (self.channels == 1)
 
-    def pick(self, body: T, mic: T) -> list[T]:
+    def pick[T](self, body: T, mic: T) -> list[T]:
         """Those that are heard, in the order of the firmware's channels."""
         return [body] * self.body + [mic] * self.mic

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from ossicle.compiler.arithmetic import Rounding
 from ossicle.compiler.kernel import Kernel
 from ossicle.compiler.tensor import Array, NumberType, Quantisation, Tensor
 
-State: TypeAlias = dict[str, Array]
+type State = dict[str, Array]
 """What one node keeps between calls. It is empty after a reset."""
 
-Observer: TypeAlias = Callable[[str, Array], None]
+type Observer = Callable[[str, Array], None]
 """Told of a node's inner values by label, so that calibration records their range."""
 
 INTEGER_TYPES = (NumberType.INT16, NumberType.INT8)

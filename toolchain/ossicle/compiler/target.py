@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
@@ -16,8 +16,6 @@ from ossicle.support.spelling import did_you_mean
 CORES = FIRMWARE / "cores"
 BOARDS = FIRMWARE / "boards"
 DEFAULT_BOARD = "nucleo-h753zi"
-
-_Described = TypeVar("_Described")
 
 
 class Role(enum.StrEnum):
@@ -161,7 +159,7 @@ def read_description(path: Path, versions: tuple[int, ...]) -> dict[str, Any]:
     return settings
 
 
-def validated(kind: type[_Described], settings: dict[str, Any], path: Path) -> _Described:
+def validated[Described](kind: type[Described], settings: dict[str, Any], path: Path) -> Described:
     try:
         return TypeAdapter(kind).validate_python(settings, extra="forbid")
     except ValidationError as error:

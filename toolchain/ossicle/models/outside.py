@@ -8,7 +8,7 @@ import pkgutil
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -27,14 +27,12 @@ from ossicle.support.errors import InputError
 NETWORK_FILE = "network.json"
 LARGEST_NETWORK_BYTES = 1 << 20
 
-Base = TypeVar("Base")
-
 
 def _title(kind: type) -> str:
     return kind.__name__ if kind.__module__.startswith("ossicle.") else f"{kind.__module__}:{kind.__name__}"
 
 
-def _descendants(base: type[Base]) -> list[type[Base]]:
+def _descendants[Base](base: type[Base]) -> list[type[Base]]:
     return [each for child in base.__subclasses__() for each in (child, *_descendants(child))]
 
 
@@ -48,7 +46,7 @@ class _Part(BaseModel):
     def of(cls, part: NetworkLayer | FrontEnd) -> Self:
         return cls(kind=_title(type(part)), options=asdict(part))
 
-    def made(self, base: type[Base]) -> Base:
+    def made[Base](self, base: type[Base]) -> Base:
         for kind in _descendants(base):
             if _title(kind) == self.kind and not getattr(kind, "__abstractmethods__", None):
                 return TypeAdapter(kind).validate_python(self.options)

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from ossicle.support.errors import InputError
 
-Limit: TypeAlias = Callable[[Any], bool]
-Converter = TypeVar("Converter", bound=Callable[..., Any])
+type Limit = Callable[[Any], bool]
 
 UNKNOWN_OPERATOR = "Ossicle has no such operator."
 # What NumPy and our own checks raise on shapes and attributes that make no sense together.
@@ -33,7 +32,9 @@ class Rules:
         self.general = general
         self.by_operator: dict[str, ImportRule] = {}
 
-    def converts(self, operators: str, *limits: Limit) -> Callable[[Converter], Converter]:
+    def converts[Converter: Callable[..., Any]](
+        self, operators: str, *limits: Limit
+    ) -> Callable[[Converter], Converter]:
         """Register a converter for these space-separated operators. Its docstring goes in the docs."""
 
         def register(convert: Converter) -> Converter:

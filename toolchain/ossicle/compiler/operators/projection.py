@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -103,7 +102,7 @@ class Product:
         return f"{self.function}({', '.join([vectors, *self.arguments, results])});"
 
 
-ProductPlanner: TypeAlias = Callable[[Batch], Product]
+type ProductPlanner = Callable[[Batch], Product]
 
 
 def portable_product(batch: Batch) -> Product:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,11 +11,10 @@ from ossicle.compiler.kernel import Kernel, c_float, render
 from ossicle.compiler.tensor import Array
 
 FLOAT_HEADER = "ossicle_float.h"
-Meaning = TypeVar("Meaning", bound=Operator)
 
 
 @dataclass(eq=False, kw_only=True)
-class FloatLayer(Operator, Generic[Meaning]):
+class FloatLayer[Meaning: Operator](Operator):
     """`run_float` rounds after each operation in the order that the C has, and so gives the same bits."""
 
     meaning: Meaning

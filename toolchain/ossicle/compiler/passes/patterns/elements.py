@@ -5,7 +5,6 @@ An array of such numbers is called `ids`. Equal ids are the same value on every 
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,10 +13,6 @@ from ossicle.compiler.operators.activation import Curve
 from ossicle.compiler.operators.pool import Pool
 from ossicle.compiler.operators.shape import Concat, Rearrangement
 from ossicle.compiler.tensor import Array, Tensor, bare_shape
-
-Kind = TypeVar("Kind", bound=Operator)
-Item = TypeVar("Item")
-Found = TypeVar("Found")
 
 _PLACE_BITS = 32
 
@@ -31,7 +26,7 @@ def require(condition: object) -> None:
         raise NoMatchError
 
 
-def matches(match: Callable[[Item], Found], items: Iterable[Item]) -> list[Found]:
+def matches[Item, Found](match: Callable[[Item], Found], items: Iterable[Item]) -> list[Found]:
     """What `match` gives for each item that it does not turn down."""
     found = []
     for item in items:
@@ -108,7 +103,7 @@ class Elements:
         source = self.source(ids)
         return self._producers.get(source) if source else None
 
-    def made_by(self, ids: Array, kind: type[Kind]) -> Kind:
+    def made_by[Kind: Operator](self, ids: Array, kind: type[Kind]) -> Kind:
         node = self.producer(ids)
         if not isinstance(node, kind):
             raise NoMatchError

@@ -6,16 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ossicle.compiler.target import Core
 from ossicle.device.emulator.thumb import ThumbInstruction
 from ossicle.support.errors import InputError
 
-State = TypeVar("State", bound=Hashable)
 
-
-class Issued(NamedTuple, Generic[State]):
+class Issued[State: Hashable](NamedTuple):
     """A block's cycles, and what it leaves to the next block when its branch is not taken, and is."""
 
     cycles: int
@@ -30,7 +28,7 @@ class CacheShape(NamedTuple):
     ways: int
 
 
-class CoreTiming(ABC, Generic[State]):
+class CoreTiming[State: Hashable](ABC):
     """What straight-line code costs when every memory answers at once."""
 
     processor: int

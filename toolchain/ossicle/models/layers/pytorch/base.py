@@ -1,16 +1,14 @@
 """What the PyTorch forms of all layers share."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from ossicle.models.layers.base import NetworkLayer, Weights
 
-Described = TypeVar("Described", bound=NetworkLayer)
 
-
-class LayerOnClips(nn.Module, Generic[Described]):
+class LayerOnClips[Described: NetworkLayer](nn.Module):
     """Maps (batch, hops, positions, channels) tensors to another. A subclass says which layer it is `of`.
 
     Weights with a dot in their names belong to PyTorch's own modules, which the subclass makes.

@@ -1,7 +1,5 @@
 """Convolutions along positions and along hops."""
 
-from typing import TypeVar
-
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -9,10 +7,8 @@ from ossicle.models.layers.base import Weights
 from ossicle.models.layers.convolution import NORM_EPSILON, Conv, Filters, TimeConv
 from ossicle.models.layers.pytorch.base import LayerOnClips
 
-AnyFilters = TypeVar("AnyFilters", bound=Filters)
 
-
-class _FiltersOnClips(LayerOnClips[AnyFilters]):
+class _FiltersOnClips[AnyFilters: Filters](LayerOnClips[AnyFilters]):
     weight: Tensor
     bias: Tensor | None
 

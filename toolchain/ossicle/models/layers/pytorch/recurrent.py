@@ -1,6 +1,6 @@
 """GRU and LSTM layers."""
 
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,10 +10,8 @@ from ossicle.models.layers.pytorch.base import LayerOnClips
 from ossicle.models.layers.pytorch.gru_steps import gru_states
 from ossicle.models.layers.recurrent import GatedCell, Gru, Lstm
 
-AnyCell = TypeVar("AnyCell", bound=GatedCell)
 
-
-class _CellOnClips(LayerOnClips[AnyCell]):
+class _CellOnClips[AnyCell: GatedCell](LayerOnClips[AnyCell]):
     stock: ClassVar[type[nn.GRU | nn.LSTM]]
 
     def __init__(self, layer: AnyCell, weights: Weights) -> None:
