@@ -95,4 +95,8 @@ OSSICLE_INLINE phasor times_conjugate(phasor a, phasor b) {
     return (phasor){a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag};
 }
 
+OSSICLE_INLINE float averaged(float average, float value, float decay) {
+    return decay * average + (1 - decay) * value;
+}
+
 #endif

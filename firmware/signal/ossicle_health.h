@@ -2,7 +2,6 @@
 #ifndef OSSICLE_HEALTH_H
 #define OSSICLE_HEALTH_H
 
-#include "ossicle_level.h"
 #include "ossicle_stft.h"
 
 static OSSICLE_NOINLINE void include(ossicle_mean *mean, float value, float decay) {

@@ -4,10 +4,6 @@
 
 #include "ossicle_fast_math.h"
 
-OSSICLE_INLINE float averaged(float average, float value, float decay) {
-    return decay * average + (1 - decay) * value;
-}
-
 /* Frames count by their own power, so the level rises at once and holds through pauses. */
 static float track_level(ossicle_level *level, float body_power, float mic_power) {
     const float frame = body_power + SILENT_POWER + LEVEL_MIC_SHARE * mic_power;

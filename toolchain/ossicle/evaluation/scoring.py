@@ -21,7 +21,7 @@ from ossicle.support import extras
 from ossicle.support.errors import InputError
 from ossicle.support.progress import say
 from ossicle.support.spelling import did_you_mean
-from ossicle.workflows.engines import WHOLE_CLIP_MINUTES, Engine, EngineName, open_engine
+from ossicle.workflows.engines import WHOLE_CLIP_MINUTES, Engine, EngineName, engines_of, open_engine
 
 System = Callable[[ScoredClip], Samples | None]
 """Gives its output for a clip, or None if it has no part in that clip."""
@@ -47,7 +47,9 @@ def evaluate(
     extras.require("scores", "scoring")
     clips = clips if isinstance(clips, ClipSet) else ClipSet(str(clips))
     stored = find_model(model) if isinstance(model, str | Path) else model
-    engines = _chosen("engine", engines, get_args(EngineName))
+    asked, engines = engines, _chosen("engine", engines, get_args(EngineName))
+    if stored and "tflite" not in ",".join(asked).lower():
+        engines = [engine for engine in engines if engine in engines_of(stored)]
     metrics = _chosen("metric", [metric.replace("-", "_") for metric in metrics], METRICS)
     conditions = _chosen("condition", [NORMAL, *conditions], list(CONDITIONS))
     if stored:

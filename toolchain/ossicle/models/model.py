@@ -23,6 +23,8 @@ class Model:
     """A hash of all that the graph, the ranges, the front end and the samples depend on."""
     file: Path
     """The graph as .onnx or .tflite."""
+    is_own_export: bool = False
+    """Whether Ossicle wrote that file from its own layers. Only those convert to TFLite."""
     read_graph: Callable[[], "Graph"]
     read_ranges: Callable[[], "Ranges | None"]
     """None for a graph that is already quantised."""
@@ -32,10 +34,10 @@ class Model:
     activation_bits: int = 16
     min_accuracy_db: float | None = None
     """Precision is raised until the network is this near its source."""
-    stream: list["Array"] | None = None
-    """Consecutive frames of each input on which to check that, in place of the samples."""
+    read_streams: Callable[[], list[list["Array"]]] = list
+    """Consecutive frames of each input on which to check that, loud and quiet, in place of the samples."""
     unseen_frames: int = 0
-    """So many at the end of the stream were not used for the ranges."""
+    """So many at the end of a stream were not used for the ranges."""
 
     params: int
     macs: int

@@ -18,6 +18,7 @@ from ossicle.models.keys import RecipeTable
 from ossicle.models.layers.base import Draw
 from ossicle.models.network import Network
 from ossicle.models.outside import OutsideFamily
+from ossicle.models.own_network import OwnNetwork
 from ossicle.models.registry import family_names, import_named_family, registered_family
 from ossicle.models.schedule import Training
 from ossicle.models.wiring import zeros
@@ -109,7 +110,7 @@ class Recipe(RecipeTable):
 
     @property
     def deployable(self) -> bool:
-        return self.network().streams
+        return isinstance(self.model, OwnNetwork) or self.network().streams
 
     def network(self, draw: Draw = zeros) -> Network:
         """The dense network, with the weights that training starts from if `draw` is random."""

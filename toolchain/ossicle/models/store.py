@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from ossicle.models.families.imported import Imported
 from ossicle.models.outside import OutsideFamily
 from ossicle.models.recipe import MAX_PRUNE, Recipe, read_recipe
 from ossicle.models.weights import Notes, load_notes
@@ -84,6 +85,22 @@ class StoredModel:
         return self.folder
 
 
+class ImportedModel(StoredModel):
+    """Its weights are in the file that its recipe names."""
+
+    def ratio(self, asked: float | None) -> float:
+        if asked or (self.recipe.deployment.prune and "prune" in self.recipe.deployment.model_fields_set):
+            raise InputError(f"{self.name} is an imported network, which cannot be pruned")
+        return 0.0
+
+    def has_weights(self, ratio: float) -> bool:
+        return not ratio
+
+    def weights_path(self, ratio: float) -> Path:
+        assert isinstance(self.recipe.model, Imported)
+        return Path(self.recipe.model.file)
+
+
 def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in paths.MODELS.glob(f"*/{RECIPE_FILE}"))
 
@@ -134,6 +151,10 @@ def find_model(spec: str | Path) -> StoredModel:
     """Runs no code that the recipe names."""
     path = _locate(spec, Path())
     recipe = read_recipe(path)
+    if isinstance(recipe.model, Imported):
+        if recipe.weights is not None:
+            raise InputError(f"{path}: weights: an imported network has its own; remove this key")
+        return ImportedModel(recipe.model_copy(update={"model": recipe.model.beside(path)}), None)
     folder = path.parent if path.name == RECIPE_FILE else None
     if recipe.weights is not None:
         try:
@@ -145,6 +166,15 @@ def find_model(spec: str | Path) -> StoredModel:
     if isinstance(recipe.model, OutsideFamily) and folder is not None:
         recipe = recipe.model_copy(update={"model": recipe.model.as_kept_in(folder, recipe.frontend)})
     return StoredModel(recipe, folder)
+
+
+def find_trainable(spec: str | Path) -> StoredModel:
+    if isinstance(stored := find_model(spec), ImportedModel):
+        raise InputError(
+            f"{stored.name} is an imported network, which cannot be trained or pruned; "
+            'name its PyTorch module instead, as family = "module:Class"'
+        )
+    return stored
 
 
 def shipped_model(name: str) -> StoredModel:

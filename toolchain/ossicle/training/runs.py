@@ -11,7 +11,7 @@ from lightning_fabric import Fabric
 
 from ossicle.models.outside import keep_network
 from ossicle.models.recipe import Recipe, check_recipe, read_recipe
-from ossicle.models.store import PHONEMES_FILE, RECIPE_FILE, StoredModel, find_model
+from ossicle.models.store import PHONEMES_FILE, RECIPE_FILE, StoredModel, find_trainable
 from ossicle.models.weights import load_notes
 from ossicle.support import atomic, paths
 from ossicle.support.errors import InputError
@@ -143,7 +143,7 @@ def train(
 
     `steps` replaces the recipe's count for every stage.
     """
-    named = find_model(model)
+    named = find_trainable(model)
     ratio = named.ratio(ratio)
     counts = ["steps", "fine_tune_steps", "phoneme_steps", "adapt_steps"]
     counts += ["adapt_pruned_steps"] if named.recipe.training.adapt_pruned_steps else []
@@ -151,9 +151,9 @@ def train(
     recipe = _changed(
         named.recipe, training=every_stage | {"batch": batch, "seed": seed}, deployment={"prune": ratio}
     )
-    origin = None if start is None else find_model(start)
+    origin = None if start is None else find_trainable(start)
     starting_files = [] if origin is None else origin.weight_files(0)
-    donor = origin if phonemes is None else find_model(phonemes)
+    donor = origin if phonemes is None else find_trainable(phonemes)
     data = TrainingData(recipe, sources)
 
     given, labelled = {}, None
@@ -190,7 +190,7 @@ def prune(
     machines: Machines = ONE_PROCESS,
 ) -> StoredModel:
     """Prune a trained dense model and fine-tune it. A run folder gains the result, unless `out` is given."""
-    named = find_model(model)
+    named = find_trainable(model)
     if not (ratio := named.ratio(ratio)):
         raise InputError("there is nothing to prune at a ratio of 0; give --prune, such as --prune 0.4")
     given = {path.name: path for path in named.weight_files(0)}

@@ -39,6 +39,10 @@ def check_accuracy(build: Build, recording: Recording = DEMO) -> Accuracy:
         accuracy = Accuracy()
         if not model.graph.is_quantised:
             samples = recording_samples(front_end, recording) if front_end else model.samples
+            samples = [
+                values.reshape(-1, *tensor.shape)
+                for tensor, values in zip(model.graph.inputs, samples, strict=True)
+            ]
             ratios = signal_to_error_by_layer(build.compiled, [samples])
             accuracy = _against_source(build, [values[:_LONGEST_CHECK] for values in samples])
             accuracy.by_layer_db = {name: round(ratio, 1) for name, ratio in ratios.items()}

@@ -18,11 +18,13 @@ from ossicle.device.site import EMULATED, Site
 from ossicle.formats.library.host import HostLibrary
 from ossicle.formats.library.host_front_end import FrontEndProcessor, StreamedNetwork
 from ossicle.models.model import Model
+from ossicle.models.own_network import OwnNetwork
 from ossicle.models.store import StoredModel
 from ossicle.support import outputs
 from ossicle.support.errors import InputError, ToolError
 from ossicle.support.spelling import did_you_mean
 from ossicle.workflows.build import Build
+from ossicle.workflows.export import NOT_CONVERTED, tflite_of
 from ossicle.workflows.loading import stored_model
 from ossicle.workflows.spec import ModelSpec
 
@@ -137,15 +139,14 @@ class _TrainingEngine(Engine):
 
 def _uncompiled_network(model: Model, engine: EngineName) -> StreamedNetwork:
     if engine == "float":
-        from ossicle.formats.onnx.streaming import OnnxNetwork
+        from ossicle.workflows.source_network import source_network
 
-        return OnnxNetwork(model.file)
+        return source_network(model.graph)
     from ossicle.formats.tflite.writer import missing_tflite_reason
 
     if reason := missing_tflite_reason():
         raise ToolError(reason)
     from ossicle.formats.tflite.runner import TfliteNetwork
-    from ossicle.workflows.export import tflite_of
 
     return TfliteNetwork(tflite_of(model))
 
@@ -154,8 +155,16 @@ def find_audio_model(model: str | Path | StoredModel) -> StoredModel:
     if isinstance(model, StoredModel):
         return model
     if (spec := ModelSpec(model)).is_file:
-        raise InputError(f"{model} has no audio front end: use `ossicle bench` or `ossicle export` on it")
+        raise InputError(
+            f'{model} has no audio front end: give it one with a recipe of family = "imported", '
+            "or use `ossicle run`, `ossicle bench` or `ossicle export` on it"
+        )
     return spec.stored()
+
+
+def engines_of(stored: StoredModel) -> list[str]:
+    is_own = isinstance(stored.recipe.model, OwnNetwork)
+    return [name for name in get_args(EngineName) if not (is_own and name == "tflite")]
 
 
 @contextmanager
@@ -173,6 +182,8 @@ def open_engine(
     if engine not in get_args(EngineName):
         raise InputError(f"no engine named {engine!r}; {did_you_mean(engine, get_args(EngineName))}")
     stored = find_audio_model(model)
+    if engine not in engines_of(stored):
+        raise InputError(f"{stored.name} has no tflite engine: {NOT_CONVERTED}; use int, float or firmware")
     if engine == "float" and not stored.recipe.deployable:
         yield _TrainingEngine(stored, prune)
         return

@@ -15,6 +15,8 @@ from ossicle.workflows.accuracy import check_accuracy
 from ossicle.workflows.build import Build
 from ossicle.workflows.folders import source_from
 
+NOT_CONVERTED = "only networks of Ossicle's own layers are converted to TFLite"
+
 
 @dataclass
 class Exports:
@@ -49,11 +51,15 @@ def stage_exports(build: Build, folder: Path, *, tflite: bool = True) -> Exports
         # The other exports are the network without its front end, which the model's file already is.
         return Exports({"library": "library", "c_arrays": f"library/{prefix}_network.c"})
 
-    exports = Exports({"onnx": "model.onnx", "tflite": None, "library": "library"})
-    shutil.copyfile(model.file, folder / "model.onnx")
+    exports = Exports({"onnx": None, "tflite": None, "library": "library"})
+    if source := model.file.read_bytes() if model.is_own_export else model.graph.source:
+        (folder / "model.onnx").write_bytes(source)
+        exports.artifacts["onnx"] = "model.onnx"
     write_files(folder / "cmsis-nn", replace(build, backend="cmsis-nn").network_files())
     exports.artifacts["c_arrays"] = f"cmsis-nn/{prefix}_weights.h"
-    if reason := missing_tflite_reason() if tflite else "--no-tflite was given":
+    if not model.is_own_export:
+        exports.notes.append(f"no .tflite: {NOT_CONVERTED}")
+    elif reason := missing_tflite_reason() if tflite else "--no-tflite was given":
         exports.notes.append(f"no .tflite: {reason}")
     else:
         shutil.copytree(tflite_of(model).parent, folder / "tflite")

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from ossicle.compiler.precision import ReferenceRun, Twins
     from ossicle.compiler.tensor import Array
 
-QUIET_GAIN = 0.1
 _EDGE_MARGIN_DB = 6
 """Inputs and outputs may cause a quarter of the error that is allowed."""
 
@@ -32,11 +31,7 @@ def reference_streams(model: Model, samples: list["Array"]) -> tuple[list["Refer
     from ossicle.compiler.precision import ReferenceRun
 
     graph, reason = model.graph, None
-    levels = (
-        [model.stream, [each * np.float32(QUIET_GAIN) for each in model.stream]]
-        if model.stream
-        else [samples]
-    )
+    levels = model.read_streams() or [samples]
     try:
         reference = OnnxReference(onnx.load_from_string(graph.source or b""))
         names = [tensor.name for tensor in graph.inputs]

@@ -19,6 +19,7 @@ FlatLayout = Literal["planes", "interleaved"]
 
 _COMPLEX = ("spectrum", "complex-mask")
 _IMAGINARY = re.compile(r"imag|(?<![a-z])im?(?![a-z])", re.IGNORECASE)
+_HOW_TO_NAME = 'in [model], as in state = {h_in = "h_out"} or constant = {rate = 16000}'
 _ONLY_FOR = {
     "mels": ("mel",),
     "log": ("log-power", "mel"),
@@ -82,7 +83,7 @@ def fitted(
         f'with this [frontend], {side} = "{getattr(options, side)}" is {size} values a hop, but the network'
     )
     if side == "input" and len(inputs) > 1:
-        raise ValueError(f"{cause} takes {listed}; name any that are state or constants in [model]")
+        raise ValueError(f"{cause} takes {listed}; name any that are state or constants {_HOW_TO_NAME}")
     one_short = not options.drop and any(front_end.framing.bins in shape for shape in shapes.values())
     advice = '; if it leaves a bin out, say which with drop = "dc" or "nyquist"'
     advice *= one_short and getattr(options, side) != "waveform"

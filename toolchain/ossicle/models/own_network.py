@@ -1,0 +1,15 @@
+"""A user's own network, which reaches the compiler as a file rather than as Ossicle's layers."""
+
+from ossicle.models.family import Family
+from ossicle.models.frontends.fitting import plain_front_end
+from ossicle.models.frontends.framing import FramingOptions
+from ossicle.models.frontends.plain import PlainFrontEnd
+from ossicle.models.wiring import Wire, Wiring
+
+
+class OwnNetwork(Family):
+    def front_end(self, framing: FramingOptions) -> PlainFrontEnd:
+        return plain_front_end(framing)
+
+    def wire(self, net: Wiring) -> Wire:
+        raise ValueError("it is not made of Ossicle's layers")

@@ -1,0 +1,92 @@
+"""Makes a Model of a user's own network and the [frontend] that its recipe puts round it."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ossicle.audio.files import Samples
+from ossicle.audio.recording import DEMO_BODY
+from ossicle.compiler.graph import Graph
+from ossicle.compiler.importers import import_model
+from ossicle.compiler.tensor import Tensor
+from ossicle.models.families.imported import Imported
+from ossicle.models.frontends.fitting import fitted
+from ossicle.models.frontends.plain import PlainFrontEnd, Tensors
+from ossicle.models.model import Model
+from ossicle.models.store import StoredModel
+from ossicle.support.cache import digest, source_digest
+from ossicle.support.errors import InputError
+from ossicle.support.paths import FIRMWARE
+from ossicle.workflows.calibration_audio import find_recordings, made_up_sound, recorded_sound
+from ossicle.workflows.file_models import model_of_graph
+from ossicle.workflows.samples import recording_identity
+from ossicle.workflows.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from ossicle.compiler.tensor import Array
+
+_SOURCES = ("workflows/wrapping.py", "workflows/calibration_audio.py", "audio", "formats/library", FIRMWARE)
+
+
+def wrapped_model(stored: StoredModel, table: Imported, spec: ModelSpec) -> Model:
+    """What `spec` gives counts for more than the same key of `table`."""
+    spec = replace(
+        spec,
+        path=table.file,
+        calibration=spec.calibration or (Path(table.calibration) if table.calibration else None),
+        state=table.state if spec.state is None else spec.state,
+        shapes={**table.shape, **(spec.shapes or {})},
+        constants={**table.constant, **(spec.constants or {})},
+        min_accuracy_db=table.min_accuracy if spec.min_accuracy_db is None else spec.min_accuracy_db,
+        activation_bits=spec.activation_bits or stored.recipe.deployment.activation_bits,
+    )
+    graph = import_model(spec.location, spec.state, spec.shapes, spec.constants)
+    try:
+        front_end = _fitted(table.front_end(stored.recipe.frontend), graph, table)
+    except ValueError as error:
+        raise InputError(f"{stored.name}: {spec.location.name}: {error}") from error
+    rate, hears = front_end.rate, front_end.hears
+    recordings = find_recordings(spec.calibration.expanduser(), hears) if spec.calibration else []
+    sound = cache(
+        lambda: recorded_sound(recordings, rate, hears) if recordings else made_up_sound(rate, hears)
+    )
+    heard = [recording_identity(each, hears) for each in recordings]
+    settings = [heard, repr(front_end), source_digest(*_SOURCES, "models/frontends", DEMO_BODY.parent)]
+    model = model_of_graph(
+        spec, graph, lambda gain: _features(front_end, graph, sound() * gain), digest(settings)
+    )
+    notes = ["calibrated on synthetic speech; `calibration` takes your own"] * (
+        not (recordings or graph.is_quantised)
+    )
+    return replace(
+        model,
+        name=stored.name,
+        front_end=front_end,
+        given_files=[spec.location, *(file for each in recordings for file in each.files(hears))],
+        notes=[*model.notes, *notes],
+    )
+
+
+def _fitted(front_end: PlainFrontEnd, graph: Graph, table: Imported) -> PlainFrontEnd:
+    def typed(planes: Tensors, tensors: list[Tensor]) -> Tensors:
+        used = [tensors[plane.tensor] for plane in planes.planes]
+        types = {tensor.dtype.name if graph.is_quantised else "int16" for tensor in used}
+        if len(types) > 1:
+            raise ValueError(f"its tensors of audio must have one type, not {' and '.join(sorted(types))}")
+        return replace(planes, number_type=types.pop())
+
+    inputs, outputs = ({each.name: each.shape for each in side} for side in (graph.inputs, graph.outputs))
+    if unknown := [name for name in table.outputs if name not in outputs]:
+        raise ValueError(f"it has no output {unknown[0]!r}; it gives {', '.join(map(repr, outputs))}")
+    found = fitted(front_end, inputs, outputs, table.layout, table.outputs)
+    taken, given = typed(found.taken, graph.inputs), typed(found.given, graph.outputs)
+    return replace(found, taken=taken, given=given, sensor_gain_db=table.sensor_gain_db)
+
+
+def _features(front_end: PlainFrontEnd, graph: Graph, sound: Samples) -> list["Array"]:
+    from ossicle.formats.library.host_front_end import network_inputs
+
+    arrays = zip(graph.inputs, network_inputs(front_end, list(sound)), strict=True)
+    shaped = [(tensor, values.reshape(-1, *tensor.shape)) for tensor, values in arrays]
+    return [tensor.format.quantise(values) if graph.is_quantised else values for tensor, values in shaped]
