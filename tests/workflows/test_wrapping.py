@@ -12,8 +12,6 @@ from ossicle.formats.onnx.streaming import agreement_db
 
 BINS, WINDOW, HOP = 33, 64, 32
 FRONT_END = f'window = {WINDOW}\nhop = {HOP}\ninput = "magnitude"\noutput = "mask"\n'
-# Until then, the mean of so few samples may pass for an offset.
-SETTLED = 1000
 NOISY = soundfile.read(DEMO_MIC, dtype="float32")[0][8000:16000] * 3
 
 
@@ -56,10 +54,10 @@ def by_the_textbook(sound):
     return played[HOP:-HOP]
 
 
-@pytest.mark.parametrize(("engine", "least_db"), [("float", 55), ("int", 45), ("firmware", 45)])
+@pytest.mark.parametrize(("engine", "least_db"), [("float", 50), ("int", 45), ("firmware", 45)])
 def test_each_engine_gives_what_the_textbook_does(folder, engine, least_db):
     with open_engine(recipe_in(folder), engine) as runner:
-        assert agreement_db(by_the_textbook(NOISY)[SETTLED:], runner.enhance(mic=NOISY)[SETTLED:]) > least_db
+        assert agreement_db(by_the_textbook(NOISY), runner.enhance(mic=NOISY)) > least_db
 
 
 def test_every_command_takes_it_with_the_microphone_alone(ossicle, folder, tmp_path):

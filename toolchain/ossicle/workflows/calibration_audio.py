@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ossicle.audio.corpora.sources import open_source
-from ossicle.audio.files import AUDIO_SUFFIXES, Samples, read_audio
+from ossicle.audio.corpora.folders import audio_among, walk_files
+from ossicle.audio.corpora.takes import gather
+from ossicle.audio.files import Samples, read_audio
 from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO, DEMO_CLEAN, Recording
 from ossicle.support.errors import InputError
@@ -26,23 +27,21 @@ def made_up_sound(rate: int, hears: Hears) -> Samples:
 
 
 def find_recordings(source: Path, hears: Hears) -> list[Recording]:
-    """A few, spread over a folder or a manifest. A noisy microphone is preferred to a clean one."""
+    """A file, or a few of those in a folder."""
     if not source.exists():
         raise InputError(f"{source}: no such file or folder to calibrate on")
-    if source.is_file() and source.suffix.lower() in (".npy", ".npz"):
-        raise InputError(f"{source}: a recipe is calibrated on audio; give a recording, or a folder of them")
-    pairs: list[tuple[object, object]] = [(None, source)]
-    if source.is_dir() or source.suffix.lower() not in AUDIO_SUFFIXES:
-        entries = open_source(str(source), "train").local_entries
-        pairs = [(entry.body, entry.noisy or entry.clean) for entry in entries]
-        pairs = [pair for pair in pairs if pair[0] and hears.body] or pairs
-    recordings = [
-        Recording(mic)
-        if hears.body and not body
-        else Recording(body if isinstance(body, Path) else None, mic)
-        for body, mic in pairs
-        if isinstance(mic, Path)
-    ]
+    if not source.is_dir():
+        if source.suffix.lower() in (".npy", ".npz"):
+            raise InputError(f"{source}: a recipe is calibrated on audio; give a recording, or a folder")
+        return [Recording(source) if hears.body else Recording(None, source)]
+    files = audio_among(list(walk_files(source)))
+    takes, left = gather(files, source, None)
+    recordings = []
+    for take in takes:
+        clean, body, noisy = take.chosen(None)
+        if body or not hears.body:
+            recordings.append(Recording(body, noisy or clean))
+    recordings = recordings or [find_recordings(file, hears)[0] for file in left]
     if not recordings:
         raise InputError(f"{source}: holds no audio files to calibrate on")
     return recordings[:: -(-len(recordings) // _MOST_RECORDINGS)]

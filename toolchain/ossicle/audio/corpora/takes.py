@@ -67,15 +67,25 @@ def gather(files: Sequence[Path], root: Path, sensor: str | None) -> tuple[list[
     ]
     whole, left = [], list(files)
     for reading in readings:
-        takes: dict[TakeName, TakeFiles] = {}
-        for path in left:
-            take, role = reading(path)
-            takes.setdefault(take, TakeFiles(take)).roles[path] = role
-        whole += [each for each in takes.values() if each.is_whole]
-        left = [path for each in takes.values() if not each.is_whole for path in each.roles]
+        takes = _takes(left, reading)
+        whole += [each for each in takes if each.is_whole]
+        left = [path for each in takes if not each.is_whole for path in each.roles]
     whole += _beside_named_sensor(left, sensor)
+    # A set with no sensor anywhere has lost none: it is for a model that hears the microphone alone.
+    for reading in () if whole else readings:
+        takes = _takes(left, reading)
+        if all(each.of_kind("clean") and each.of_kind("noisy") for each in takes):
+            return takes, []
     taken = {path for each in whole for path in each.roles}
     return whole, [path for path in files if path not in taken]
+
+
+def _takes(files: Sequence[Path], reading: Reading) -> list[TakeFiles]:
+    takes: dict[TakeName, TakeFiles] = {}
+    for path in files:
+        take, role = reading(path)
+        takes.setdefault(take, TakeFiles(take)).roles[path] = role
+    return list(takes.values())
 
 
 def check_stands_alone(path: Path, root: Path, sensor: str | None) -> None:
