@@ -13,7 +13,7 @@ from ossicle.training.examples.pool import ClipPool
 from ossicle.training.examples.rooms import room_response
 from ossicle.training.examples.shaping import filtered, tone_curve
 
-BABBLE_TALKERS = 5
+BABBLE_TALKERS = (3, 13)
 
 
 def _steps(dice: Dice, changes: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,12 +56,21 @@ def _wash(dice: Dice, samples: int) -> Tensor:
     return parts[0] + parts[1]
 
 
+def _babble(talker: Tensor, dice: Dice) -> Tensor:
+    """From a few voices to a crowd, some nearer than others, made of the batch's own talkers."""
+    fewest, most = BABBLE_TALKERS
+    voices = torch.stack(
+        [talker.roll((voice, voice * talker.shape[1] // most), (0, 1)) for voice in range(most)], 1
+    )
+    present = torch.arange(most, device=dice.device) < dice.uniform(fewest - 1, most)
+    return (voices * (present * amplitude(3 * dice.normal(most)))[..., None]).sum(1)
+
+
 def draw_noise(
     recordings: ClipPool | None, talkers: ClipPool, rooms: Tensor | None, dice: Dice, samples: int, rate: int
 ) -> Tensor:
     """(clips, samples) of unit power: one main source, often with quieter ones."""
     talker = talkers.excerpts(dice, samples, looped=True)[0]
-    crowd = [talker.roll((voice, voice * samples // 7), (0, 1)) for voice in range(BABBLE_TALKERS)]
     notes = _notes(dice, samples, rate)
     chord = (
         notes + dice.uniform(-1, 1).relu() * notes.roll(1, 0) + dice.uniform(-1, 1).relu() * notes.roll(2, 0)
@@ -71,12 +80,12 @@ def draw_noise(
         for _ in range(2)
     )
     shares = [
-        (first, 0.36),
-        (second.flip(1), 0.1),
+        (first, 0.32),
+        (second.flip(1), 0.08),
         (talker, 0.1),
-        (torch.stack(crowd).sum(0), 0.08),
-        (chord, 0.12),
-        (_knocks(dice, samples, rate), 0.1),
+        (_babble(talker, dice), 0.16),
+        (chord, 0.11),
+        (_knocks(dice, samples, rate), 0.09),
         (_wash(dice, samples), 0.14),
     ]
     pick, below = dice.uniform(), 0.0
