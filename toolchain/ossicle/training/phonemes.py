@@ -25,8 +25,8 @@ LONGEST_SECONDS = 25
 VALIDATION_CLIPS = 64
 CLIPS_AT_ONCE = 4
 POOL_CLIPS = 600
-STEPS_A_POOL = 200
-NEIGHBOURS = 8
+USES_OF_A_POOL = 6
+NEIGHBOURS = 4
 SPEEDS_IN_FORTIETHS = range(34, 48)
 # The network gives its logits this much smaller, so that FiLM sees inputs of ordinary size.
 LOGIT_SCALE = 8
@@ -72,7 +72,8 @@ class PhonemeTask(Task):
 
     @property
     def steps_a_pool(self) -> int:
-        return STEPS_A_POOL
+        clips = min(len(self.labelled.training), POOL_CLIPS)
+        return -(-USES_OF_A_POOL * clips // self.data.recipe.training.batch)
 
     @torch.no_grad()
     def refill(self, seed: int) -> None:
