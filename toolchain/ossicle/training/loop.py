@@ -92,6 +92,7 @@ class Fitting:
         if not self.best.weights:
             raise ToolError(f"{self.schedule.title}: training diverged; lower learning_rate in the recipe")
         self.task.network.load_state_dict(self.best.weights)
+        self.task.finish()
         self.task.eval()
         return self.best.score
 

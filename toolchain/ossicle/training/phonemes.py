@@ -7,7 +7,7 @@ from typing import NamedTuple
 import soxr
 import torch
 from rapidfuzz.distance import Levenshtein
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
@@ -27,6 +27,10 @@ CLIPS_AT_ONCE = 4
 POOL_CLIPS = 600
 USES_OF_A_POOL = 6
 NEIGHBOURS = 4
+SAMPLED_CLIPS = 16
+# A column of weights that is scaled up more would coarsen the rest of its rows in eight bits.
+LEAST_SPREAD = 0.4
+USUAL_SPEED = range(40, 41)
 SPEEDS_IN_FORTIETHS = range(34, 48)
 # The network gives its logits this much smaller, so that FiLM sees inputs of ordinary size.
 LOGIT_SCALE = 8
@@ -55,6 +59,10 @@ class Labelled:
         return [self.inventory.index(sound) for sound in self.labels[clip]]
 
 
+def _evenly(clips: list[Clip], most: int) -> list[Clip]:
+    return clips[:: -(-len(clips) // most)]
+
+
 def best_path(logits: Tensor) -> list[int]:
     """Greedy CTC decoding of (hops, classes) logits."""
     return [index for index in logits.argmax(-1).unique_consecutive().tolist() if index != BLANK]
@@ -69,6 +77,11 @@ class PhonemeTask(Task):
         self.labelled = labelled
         self.simulator = data.simulator_on(torch.device("cpu"))
         self.validation_speakers = sorted({clip.speaker for clip in labelled.validation})
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            sample = self._heard(_evenly(labelled.training, SAMPLED_CLIPS), USUAL_SPEED)
+        spread, centre = torch.std_mean(torch.cat([each.mfccs for each in sample]).flatten(0, 1), 0)
+        self.centre, self.spread = nn.Buffer(centre), nn.Buffer(spread.clamp(min=LEAST_SPREAD))
 
     @property
     def steps_a_pool(self) -> int:
@@ -97,17 +110,23 @@ class PhonemeTask(Task):
         )
 
     def validate(self) -> float:
-        clips = self.labelled.validation
-        heard = self._heard(clips[:: -(-len(clips) // VALIDATION_CLIPS)], range(40, 41))
+        heard = self._heard(_evenly(self.labelled.validation, VALIDATION_CLIPS), USUAL_SPEED)
         errors = sum(
             Levenshtein.distance(best_path(logits[: len(each.mfccs)]), each.classes)
             for each, logits in zip(heard, self._logits(heard), strict=True)
         )
         return errors / sum(len(each.classes) for each in heard)
 
+    @torch.no_grad()
+    def finish(self) -> None:
+        """Standard inputs train faster. The first layer takes that over, at no cost on the chip."""
+        first = next(each for each in self.network.modules() if isinstance(each, nn.LSTM))
+        weight, _, bias, _ = first.parameters()
+        bias.sub_(weight.div_(self.spread) @ self.centre)
+
     def _logits(self, batch: list[Utterance]) -> Tensor:
         mfccs = pad_sequence([each.mfccs for each in batch], batch_first=True)
-        logits: Tensor = LOGIT_SCALE * self.network(mfccs).squeeze(2)
+        logits: Tensor = LOGIT_SCALE * self.network((mfccs - self.centre) / self.spread).squeeze(2)
         return logits
 
     def _heard(self, clips: list[Clip], speeds: range) -> list[Utterance]:

@@ -50,6 +50,9 @@ class Task(nn.Module, ABC):
     def validate(self) -> float:
         """Lower is better. The loop seeds the generator alike before every call."""
 
+    def finish(self) -> None:
+        """Make the trained network ready to store."""
+
 
 class EnhancementTask(Task):
     def __init__(self, enhancer: Enhancer, data: TrainingData) -> None:
