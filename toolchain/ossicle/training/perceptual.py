@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 BAND_BARKS = 0.42
+# Higher up the inputs often hold no speech, and insisting on its level would add hiss.
+COLOURED_HZ = (170, 3600)
 # ITU-T P.862 listens at 79 dB SPL; this is that level's band density for unit-power speech.
 LISTENING_DENSITY = 2.7e8
 LOUDNESS_SCALE = 0.187
@@ -34,11 +36,14 @@ class ToneLoss(nn.Module):
     """
 
     shares: Tensor
+    octave_shares: Tensor
 
     def __init__(self, hertz: Tensor) -> None:
         super().__init__()
         member = _bark_bands(hertz)
         self.register_buffer("shares", (member / member.sum(0)).mean(1))
+        octaves = ((hertz > COLOURED_HZ[0]) & (hertz < COLOURED_HZ[1])) / hertz.clamp(min=1)
+        self.register_buffer("octave_shares", octaves / octaves.sum())
 
     def forward(self, made: Tensor, wanted: Tensor) -> Tensor:
         squared = self._bels(made, wanted).square()
@@ -47,7 +52,7 @@ class ToneLoss(nn.Module):
 
     def colouring(self, made: Tensor, wanted: Tensor) -> Tensor:
         """The part that all the clips share. Unlike one wearer's own tone, a network can always avoid it."""
-        return self._bels(made, wanted).mean(0).square() @ self.shares
+        return self._bels(made, wanted).mean(0).square() @ self.octave_shares
 
     @staticmethod
     def _bels(made: Tensor, wanted: Tensor) -> Tensor:
