@@ -1,4 +1,4 @@
-# make deploy [BOARD=nucleo-h753zi] [MODEL=launet-v2] [EMULATE=1] [DATA=...] [NOISE=...]
+# make deploy [BOARD=nucleo-h753zi] [MODEL=launet-v2] [EMULATE=1] [LIVE=1] [WIRING=taps] [DATA=...] [NOISE=...]
 # make test
 # make crosscheck [MODELS='duet launet-v2']
 # make bench [TFLITE=folder] [UPDATE=1]
@@ -8,7 +8,7 @@ MODEL ?= launet-v2
 
 # Settings reach the shell unexpanded, through the environment, so any character in a path stays text.
 MAKEOVERRIDES :=
-SETTINGS := BOARD MODEL EMULATE DATA NOISE SENSOR BODY_CHANNEL STEPS BATCH PRUNE BACKEND OPTIMISE PORT OUT TFLITE MODELS
+SETTINGS := BOARD MODEL EMULATE LIVE WIRING DATA NOISE SENSOR BODY_CHANNEL STEPS BATCH PRUNE BACKEND OPTIMISE PORT OUT TFLITE MODELS
 $(foreach name,$(SETTINGS),$(eval override export $(name) := $$(value $(name))))
 option = $${$(1):+"$(2)=$$$(1)"}
 
@@ -22,6 +22,7 @@ TEST_TOOLS := clang-format:clang-format cmake:cmake g++:g++ llvm-mca:llvm clang:
 deploy:
 	@EXTRAS=scores,tflite$${DATA:+,train} scripts/setup.sh
 	@$(BIN)/ossicle deploy $(if $(filter-out 0 no false,$(EMULATE)),--emulate) \
+		$(if $(filter-out 0 no false,$(LIVE)),--live) $(call option,WIRING,--wiring) \
 		$(call option,BOARD,--board) $(call option,PORT,--port) \
 		$(call option,DATA,--data) $(call option,NOISE,--noise) $(call option,SENSOR,--sensor) \
 		$(call option,BODY_CHANNEL,--body-channel) $(call option,STEPS,--steps) $(call option,BATCH,--batch) \

@@ -41,6 +41,9 @@ def budget(
     latency: Annotated[
         str | None, typer.Option(metavar="TIME", help="Budget from sound in to sound out, as in 40ms.")
     ] = None,
+    late_hops: Annotated[
+        int | None, typer.Option(metavar="N", help="Late hops allowed in a live run. Default: none.")
+    ] = None,
     min_accuracy: Annotated[
         float | None,
         typer.Option(metavar="DB", help="Lowest accuracy_db allowed. Default: what the model was built to."),
@@ -90,6 +93,7 @@ def budget(
             cycles=None if cycles is None else parse_count(cycles),
             load=None if load is None else parse_percent(load),
             latency_ms=None if latency is None else parse_milliseconds(latency),
+            late_hops=late_hops,
             accuracy_db=min_accuracy,
             timing_only=timing_only,
         )

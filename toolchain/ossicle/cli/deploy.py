@@ -10,11 +10,16 @@ from ossicle.support import extras
 from ossicle.support.errors import InputError
 
 
+def _live_variant(live: bool | None, wiring: str | None) -> list[str]:
+    return ["live", *([Path(wiring).stem] if wiring else [])] if live else []
+
+
 def on_bad_usage(given: dict[str, Any]) -> None:
     from ossicle.workflows.folders import results_folder
 
     spec = options.model_spec(given.get("model") or "", given.get("prune"))
     variants = options.variants(given.get("backend"), given.get("optimise"), given.get("core"))
+    variants += _live_variant(given.get("live"), given.get("wiring"))
     results_folder(spec, given.get("out") and Path(given["out"]), *variants, measured=True)
 
 
@@ -24,6 +29,10 @@ def deploy(
     emulate: options.Emulate = False,
     port: options.Port = None,
     probe: options.Probe = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Firmware that runs by itself, from sensors to an amplifier.")
+    ] = False,
+    wiring: options.Wiring = None,
     core: options.Core = None,
     clock: options.Clock = None,
     prune: options.Prune = None,
@@ -55,6 +64,8 @@ def deploy(
 ) -> None:
     """Build a model's firmware, run it, and check its budgets."""
     from ossicle.audio.recording import recording_or_demo
+    from ossicle.device.live_layout import live_board
+    from ossicle.device.wiring import load_wiring
     from ossicle.reporting.budget import Budget
     from ossicle.reporting.units import parse_size
     from ossicle.workflows import deploy as workflow
@@ -65,10 +76,15 @@ def deploy(
     spec = options.model_spec(
         model, prune, timing_only, calibration, activations, state, shape, constant, min_accuracy
     )
-    variants = options.variants(backend, optimise, core)
+    variants = options.variants(backend, optimise, core) + _live_variant(live, wiring)
     if out or not data:
         out = results_folder(spec, out, *variants, measured=True)
     site = options.site(board, emulate, port, probe, core, clock)
+    if wiring and not live:
+        raise InputError("--wiring goes with --live")
+    wired = load_wiring(wiring) if live else None
+    if live:
+        live_board(site.target)  # Before any training.
     recording = recording_or_demo(body, mic, body_channel, trust_pairs)
     budget = Budget(flash=parse_size(flash), ram=parse_size(ram))
     if data:
@@ -82,6 +98,8 @@ def deploy(
     folder = results_folder(spec, out, *variants, measured=True)
     build = Build(open_model(spec), site.target, backend, optimise)
     show_verdict(
-        lambda: workflow.deploy(build, site, folder, recording=recording, budget=budget, tflite=tflite),
+        lambda: workflow.deploy(
+            build, site, folder, recording=recording, budget=budget, tflite=tflite, wiring=wired
+        ),
         as_json,
     )

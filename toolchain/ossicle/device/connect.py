@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from ossicle.compiler.target import Target
 from ossicle.device.boards import Board
@@ -11,6 +12,9 @@ from ossicle.device.ports import EMULATE_HINT, find_port, open_port
 from ossicle.device.protocol import Patience, Session
 from ossicle.support.errors import InputError, ToolError
 from ossicle.support.progress import say
+
+if TYPE_CHECKING:
+    from ossicle.device.emulator import Bench
 
 _ANY_BAUD = 115_200  # A core with no board has no wire.
 
@@ -22,10 +26,12 @@ def connect(
     emulate: bool = False,
     port: str | None = None,
     probe: str | None = None,
+    bench: "Bench | None" = None,
 ) -> Iterator[Link]:
     """Run `firmware`, or with None attach to what the board already runs. The model starts out reset.
 
     `probe` is any part of a probe's serial number. Emulation never stands in unless it is asked for.
+    `bench` is what an emulated board's pins lead to.
     """
     with ExitStack() as stack:
         patience = Patience()
@@ -35,7 +41,7 @@ def connect(
                 raise InputError("the emulated board has no --port or --probe, and cannot be attached to")
             from ossicle.device.emulator.choice import emulated_port
 
-            port, patience = stack.enter_context(emulated_port(board, firmware.kept_elf))
+            port, patience = stack.enter_context(emulated_port(board, firmware.kept_elf, bench))
         elif not isinstance(board, Board):
             raise InputError(f"{board.name} is a core with no board, so it can only be emulated")
         elif firmware:

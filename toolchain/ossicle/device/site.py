@@ -10,6 +10,7 @@ from ossicle.support.errors import InputError
 
 if TYPE_CHECKING:
     from ossicle.device.build import Firmware
+    from ossicle.device.emulator import Bench
     from ossicle.device.link import Link
 
 
@@ -44,10 +45,12 @@ class Site:
             check_emulated(target)
         return cls(target, emulate or not (board or port or probe), port, probe)
 
-    def connect(self, firmware: "Firmware | None") -> "AbstractContextManager[Link]":
+    def connect(
+        self, firmware: "Firmware | None", bench: "Bench | None" = None
+    ) -> "AbstractContextManager[Link]":
         from ossicle.device.connect import connect
 
-        return connect(self.target, firmware, self.emulate, self.port, self.probe)
+        return connect(self.target, firmware, self.emulate, self.port, self.probe, bench)
 
 
 EMULATED = Site.choose()

@@ -13,6 +13,7 @@ from ossicle.support.errors import CheckError, InputError
 SYMBOLS_SHOWN = 10
 _FAILED_CHECKS = {
     "bit-exact": "the firmware is not bit-exact: its network's output differs from the integer interpreter's",
+    "live audio": "the live audio did not run throughout: see live.{hops,overruns,clock_stops}",
     "trained": "this is a --timing-only build, not fit to ship; add --timing-only to check its time and size",
 }
 
@@ -34,6 +35,8 @@ class Budget:
     load: float | None = None
     """The worst hop's time, in percent of the hop."""
     latency_ms: float | None = None
+    late_hops: int | None = None
+    """In a live run, which is otherwise allowed none."""
     accuracy_db: float | None = None
     """A lower bound. Without it, the one that the report was built to applies."""
     timing_only: bool = False
@@ -87,7 +90,7 @@ def _memory_limits(firmware: Report | Footprint, budget: Budget, target: Target 
 
 def check_footprint(footprint: Footprint, budget: Budget, board: Target | None) -> list[Limit]:
     """Check what an ELF alone can show. A limit that it cannot show is refused, never passed."""
-    if {budget.hop_ms, budget.cycles, budget.load, budget.latency_ms} != {None}:
+    if {budget.hop_ms, budget.cycles, budget.load, budget.latency_ms, budget.late_hops} != {None}:
         raise InputError("time is measured by running the firmware: check report.json, not the ELF")
     limits = list(_memory_limits(footprint, budget, board))
     if budget.stack is not None:
@@ -130,6 +133,23 @@ def _time_limits(report: Report, budget: Budget) -> Iterator[Limit]:
         yield _at_most(f"load{basis}", "budget", report.worst_hop_load, budget.load, "percent")
 
 
+def _live_limits(report: Report, budget: Budget) -> Iterator[Limit]:
+    if (live := report.live) is None:
+        if budget.late_hops is not None:
+            raise InputError("late hops cannot be checked: this report is not of a run with --live")
+        return
+    yield _holds("live audio", live.hops > 0 and not live.overruns and not live.clock_stops)
+    source = "deadline" if budget.late_hops is None else "budget"
+    basis = " (estimate)" * (live.measured_on != "board")
+    yield _at_most(f"late hops{basis}", source, live.late_hops, budget.late_hops or 0, "hops")
+    if budget.load is not None:
+        yield _at_most(f"live load{basis}", "budget", 100 * live.load, budget.load, "percent")
+    if budget.latency_ms is not None:
+        if live.latency_ms is None:
+            raise InputError("latency cannot be checked: it was not measured in this live run")
+        yield _at_most("live latency", "budget", live.latency_ms, budget.latency_ms, "ms")
+
+
 def check_fitness(report: Report, budget: Budget) -> Iterator[Limit]:
     """Whether the firmware is fit to ship, whatever its time and size."""
     if report.bit_exact is not None:
@@ -154,6 +174,7 @@ def check_report(report: Report, budget: Budget | None = None) -> list[Limit]:
         *_memory_limits(report, budget, board),
         *_stack_limits(report, budget),
         *_time_limits(report, budget),
+        *_live_limits(report, budget),
         *check_fitness(report, budget),
     ]
 

@@ -15,7 +15,7 @@ from ossicle.support.errors import InputError
 SCHEMA = 1
 LARGEST_REPORT_BYTES = 32_000_000
 STAGES = ("stft", "cues", "inference", "istft")
-Unit = Literal["bytes", "ms", "cycles", "percent", "score", "check"]
+Unit = Literal["bytes", "ms", "cycles", "percent", "score", "check", "hops"]
 
 
 class Record(BaseModel):
@@ -102,6 +102,23 @@ class Limit(Record):
     passed: bool
 
 
+class LiveRun(Record):
+    """Firmware that ran from sensor pins to output pins."""
+
+    measured_on: Literal["board", "emulator", "simulator"]
+    wiring: str
+    bus_rate: NonNegativeInt
+    latency_ms: NonNegativeFloat | None
+    """None where no sound came through, or the chip is not emulated."""
+    hops: NonNegativeInt
+    late_hops: NonNegativeInt
+    overruns: NonNegativeInt
+    clock_stops: NonNegativeInt
+    load: NonNegativeFloat
+    """The longest time from the end of a hop's input to the end of its work, where a hop is 1."""
+    mean_load: NonNegativeFloat
+
+
 @dataclass(frozen=True)
 class Footprint:
     """What an ELF shows without being run. Each field is also a report key."""
@@ -140,6 +157,7 @@ class Report(Record):
     stages: dict[str, Timing] = {}
     total: Timing | None = None
     """All stages of a hop together, so that its maximum is the worst hop."""
+    live: LiveRun | None = None
     bit_exact: bool | None = None
     accuracy_db: float | None = None
     min_accuracy_db: float | None = None

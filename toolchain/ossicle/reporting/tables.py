@@ -125,6 +125,12 @@ def summary_table(report: Report) -> Table:
     ]
     if report.hop_ms and report.latency_ms:
         rows.append(["latency", f"{report.latency_ms:g} ms, sound in to sound out; hop {report.hop_ms:g} ms"])
+    if live := report.live:
+        latency = "" if live.latency_ms is None else f"{live.latency_ms:g} ms from pins to pins; "
+        load = f"load {live.mean_load:.1%}, at worst {live.load:.1%}"
+        load += " (estimates)" * (live.measured_on != "board")
+        rows.append(["wiring", f"{live.wiring}, at {live.bus_rate / 1000:g} kHz"])
+        rows.append(["live", f"{latency}{load}; {live.late_hops} of {live.hops} hops late"])
     if report.bit_exact is not None:
         verdict = "yes, equal to" if report.bit_exact else "NO, differs from"
         rows.append(["bit-exact", f"{verdict} the integer interpreter ({report.hops} runs of the network)"])

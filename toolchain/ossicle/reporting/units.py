@@ -73,6 +73,8 @@ def format_quantity(value: float, unit: str) -> str:
         return f"{value:,.0f} cycles"
     if unit == "percent":
         return f"{value:.1f}%"
+    if unit == "hops":
+        return f"{value:,.0f}"
     if unit == "check":
         return "yes" if value else "no"
     return f"{value:.3f} ms" if unit == "ms" else f"{value:.3f}"

@@ -10,6 +10,7 @@ from ossicle.audio.files import Samples, write_audio
 from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO, DEMO_CLEAN, Recording
 from ossicle.device.site import Site
+from ossicle.device.wiring import SensorWiring
 from ossicle.models.frontends.base import FrontEnd
 from ossicle.reporting.budget import Budget, check_report
 from ossicle.reporting.report import Report
@@ -27,6 +28,7 @@ from ossicle.workflows.accuracy import check_accuracy
 from ossicle.workflows.build import Build
 from ossicle.workflows.export import Exports, stage_exports
 from ossicle.workflows.folders import source_from
+from ossicle.workflows.live import LiveBuild
 from ossicle.workflows.measure import check_recording, describe_build, run_firmware
 
 _AUDIO_FILE = "enhanced.wav"
@@ -48,9 +50,14 @@ def deploy(
     recording: Recording = DEMO,
     budget: Budget | None = None,
     tflite: bool = True,
+    wiring: SensorWiring | None = None,
 ) -> Report:
-    """The report's `limits` say whether it passed. A failure leaves the results in `out` as they were."""
-    return _deliver(build, site, out, partial(stage_exports, tflite=tflite), recording, budget, page=True)
+    """The report's `limits` say whether it passed. A failure leaves the results in `out` as they were.
+
+    With `wiring`, the firmware that is delivered, and left on a board, is the live one.
+    """
+    stage, live = partial(stage_exports, tflite=tflite), LiveBuild.of(build, wiring) if wiring else None
+    return _deliver(build, site, out, stage, recording, budget, page=True, live=live)
 
 
 def bench(build: Build, site: Site, out: Path, *, budget: Budget | None = None) -> Report:
@@ -73,19 +80,25 @@ def _deliver(
     budget: Budget | None,
     *,
     page: bool,
+    live: LiveBuild | None = None,
 ) -> Report:
     model, front_end = build.model, build.model.front_end
     check_recording(recording, front_end)
     given = [*model.given_files, *(recording.files(front_end.hears) if front_end else [])]
     with staging(out) as folder:
-        firmware = build.firmware(folder)
+        profiled = build.firmware(folder)
+        firmware = live.firmware(folder) if live else profiled
         accuracy = check_accuracy(build, recording)
         exports = stage(build, folder)
         check_publishable(folder, out, given)  # Before a board is flashed.
         notes = [*exports.notes, *accuracy.notes, *model.notes]
         fault = None
         try:
-            outcome = run_firmware(build, firmware, site, recording)
+            if live:
+                outcome = live.run(firmware, profiled, site, recording)
+                notes += outcome.report.notes
+            else:
+                outcome = run_firmware(build, firmware, site, recording)
             report, audio = outcome.report, outcome.audio
         except ToolError as error:
             if site.emulate:
