@@ -124,6 +124,14 @@ def test_unchanged_mels_give_back_the_sensor(lookahead_hops):
     assert snr(front_end.synthesise(analysis.inputs[0], analysis)[:, delay:], audio[:, :-delay]) > 12
 
 
+@pytest.mark.parametrize(("nepers", "decibels"), [(0, 0), (-1, -8.686), (9, 20), (-9, -20)])
+def test_a_correction_is_a_gain_on_the_sensor_within_its_bound(nepers, decibels):
+    front_end, audio = on_clips(MelFrontEnd(correction_db=20)), voice(16000, pitch=200, harmonics=8)
+    analysis, delay = front_end.analyse(audio, None), front_end.spec.delay_samples
+    output = front_end.synthesise(torch.full_like(analysis.inputs[0], nepers), analysis)
+    assert snr(output[:, delay:] / 10 ** (decibels / 20), audio[:, :-delay]) > 25
+
+
 def test_empty_bins_are_filled_as_loudly_as_asked():
     torch.manual_seed(0)
     front_end = mel()

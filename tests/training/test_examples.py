@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.signal
+import soundfile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,9 +18,10 @@ from ossicle.models.schedule import Loss
 from ossicle.training.data import TrainingData, TrainingSources, split_by_speaker
 from ossicle.training.examples.chance import Dice, rms
 from ossicle.training.examples.pool import ClipPool
+from ossicle.training.examples.rooms import room_response
 from ossicle.training.losses import EnhancementLoss
 from ossicle.training.optimiser import rounded_to_int8
-from ossicle.training.phonemes import best_path
+from ossicle.training.phonemes import Labelled, PhonemeTask, best_path
 from ossicle.training.transcripts import phonemes_of
 
 HOST = torch.device("cpu")
@@ -94,6 +96,43 @@ def test_the_tone_term_charges_for_level_in_bels_and_most_for_large_errors():
     for bels, cost in [(-1, 1.25), (0, 0), (1, 1.25), (2, 8)]:
         found = only("tone", 8000)(10 ** (bels / 2) * clean, clean)
         assert float(found) == pytest.approx(cost, rel=0.02, abs=1e-6)
+
+
+def test_the_colouring_term_charges_for_what_the_clips_share():
+    torch.manual_seed(0)
+    clean, loss = torch.randn(2, 16000), only("colouring", 8000)
+    assert float(loss(clean * 10**0.5, clean)) == pytest.approx(1, rel=0.02)
+    assert float(loss(clean * torch.tensor([[10**0.5], [10**-0.5]]), clean)) < 1e-3
+
+
+def test_noise_is_heard_in_the_measured_rooms(recordings, tiny_recipe, tmp_path):
+    response = np.zeros(4000)
+    response[[300, 1100]] = -0.5, -0.25
+    soundfile.write(tmp_path / "room.wav", response, 8000)
+    sources = TrainingSources([str(recordings)], rooms=[str(tmp_path / "room.wav")])
+    rooms = TrainingData(read_recipe(tiny_recipe()), sources).mixer(0, HOST).rooms
+    torch.manual_seed(0)
+    drawn = torch.fft.irfft(room_response(rooms, Dice(200, HOST), 8000, 8000))
+    torch.testing.assert_close(drawn[:, 0], torch.ones(200))
+    one_echo = ((drawn.abs() > 1e-3).sum(1) == 2) & (drawn[:, 800] > 0)
+    assert float(one_echo.float().mean()) == pytest.approx(0.3, abs=0.1)
+
+
+def test_a_sensor_alone_has_long_silences_to_learn_from(recordings, tiny_recipe):
+    recipe = read_recipe(tiny_recipe('family = "phoncon"\nbackbone = "lstm"', "fault_share = 1"))
+    torch.manual_seed(0)
+    examples = TrainingData(recipe, TrainingSources([str(recordings)])).mixer(0, HOST).draw(8)
+    assert rms(examples.clean[:, 1000:3000] / examples.scale).max() < 0.02
+    assert (rms(examples.body[:, 1000:3000]) > 1e-5).any()
+
+
+def test_the_stored_phoneme_model_needs_no_standardising(recordings, tiny_recipe):
+    recipe = read_recipe(tiny_recipe('family = "phoncon"\nbackbone = "lstm"\nconditioning = "film"'))
+    data = TrainingData(recipe, TrainingSources([str(recordings)]))
+    task, mfccs = PhonemeTask(data, Labelled(data)), torch.randn(1, 20, 1, 40)
+    in_training = task.network((mfccs - task.centre) / task.spread)
+    task.finish()
+    torch.testing.assert_close(task.network(mfccs), in_training)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000])

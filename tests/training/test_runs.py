@@ -121,6 +121,17 @@ def test_the_phoneme_model_is_trained_on_the_corpus_then_frozen(sources, tiny_re
     assert scores(stored.folder)["phonemes"] > 0
 
 
+@pytest.mark.parametrize(("trained", "named"), [(0, 45), (30, 0)])
+def test_weights_keep_their_meaning_under_another_recipe(trained, named, sources, tiny_recipe, tmp_path):
+    model = 'family = "phoncon"\nbackbone = "mamba"\ncorrection_db = {}'.format
+    runs.train(tiny_recipe(model(trained)), sources, tmp_path / "run", steps=1, ratio=0)
+    recipe = tiny_recipe(model(named))
+    adapted = runs.train(recipe, sources, tmp_path / "adapted", steps=1, ratio=0, start=tmp_path / "run")
+    recipe.write_text('weights = "run"\n' + recipe.read_text())
+    for each in (adapted.folder, recipe):
+        assert load_enhancer(find_model(each), 0).front_end.correction_db == trained
+
+
 def test_two_processes_train_one_model(recordings, tiny_recipe, tmp_path):
     arguments = [
         tiny_recipe(),

@@ -35,6 +35,10 @@ class Family(RecipeTable):
         """Keys of [training] that this network needs set otherwise than usual, unless a recipe sets them."""
         return {}
 
+    def keys_for_weights_of(self, trained: "Family") -> dict[str, object]:
+        """The keys that must follow another model's, when its weights are borrowed or adapted."""
+        return {}
+
     @property
     def uses_phonemes(self) -> bool:
         """Whether its layers within PHONEME_LAYERS are the phoneme model, trained and stored apart."""

@@ -133,6 +133,10 @@ class Recipe(RecipeTable):
         written = self.model_dump(mode="json", exclude_unset=True)
         return written | {"weights": self.weights, "model": unset | written["model"]}
 
+    def for_weights_of(self, trained: "Recipe") -> "Recipe":
+        keys = self.model.keys_for_weights_of(trained.model)
+        return self.model_copy(update={"model": self.model.model_copy(update=keys)})
+
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 

@@ -159,10 +159,10 @@ def find_model(spec: str | Path) -> StoredModel:
     if recipe.weights is not None:
         try:
             lender = _locate(recipe.weights, path.parent)
-            _check_same_framing(recipe, read_recipe(lender))
+            _check_same_framing(recipe, trained := read_recipe(lender))
         except InputError as error:
             raise InputError(f"{path}: weights: {error}") from error
-        folder = lender.parent
+        folder, recipe = lender.parent, recipe.for_weights_of(trained)
     if isinstance(recipe.model, OutsideFamily) and folder is not None:
         recipe = recipe.model_copy(update={"model": recipe.model.as_kept_in(folder, recipe.frontend)})
     return StoredModel(recipe, folder)

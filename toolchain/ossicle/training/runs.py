@@ -152,6 +152,7 @@ def train(
         named.recipe, training=every_stage | {"batch": batch, "seed": seed}, deployment={"prune": ratio}
     )
     origin = None if start is None else find_trainable(start)
+    recipe = recipe if origin is None else recipe.for_weights_of(origin.recipe)
     starting_files = [] if origin is None else origin.weight_files(0)
     donor = origin if phonemes is None else find_trainable(phonemes)
     data = TrainingData(recipe, sources)

@@ -48,6 +48,12 @@ class Phoncon(Family):
         # The scan's slow states drift in long streams unless training has seen them fill.
         return {"joined_clips": 4} if self.backbone == "mamba" else {}
 
+    def keys_for_weights_of(self, trained: Family) -> dict[str, object]:
+        # Gains and log-mels have one shape, and nothing else in common.
+        if isinstance(trained, Phoncon) and bool(trained.correction_db) != bool(self.correction_db):
+            return {"correction_db": trained.correction_db}
+        return {}
+
     def front_end(self, framing: FramingOptions) -> FrontEnd:
         return MelFrontEnd(
             framing.over(MelFrontEnd.framing),
