@@ -89,7 +89,7 @@ class Bench:
 
     def levels(self, pin: str) -> list[tuple[float, bool]]:
         """Each change of an output, such as an LED's. It starts low."""
-        return list(self._levels[pin])
+        return list(self._levels.get(pin, ()))
 
     def _hold(self, condition: Hashable, at: float, seconds: float) -> None:
         with self._progress:
@@ -120,6 +120,10 @@ class Bench:
         changes = self._levels[pin]
         if high != bool(changes and changes[-1][1]):
             changes.append((self.seconds, high))
+
+    def release_pins(self) -> None:
+        for pin in self._levels:
+            self.note_level(pin, False)
 
     def advance(self, now: float) -> bool:
         """Returns whether any condition changed."""

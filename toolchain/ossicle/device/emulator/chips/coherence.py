@@ -109,9 +109,9 @@ class Coherence(Peripheral):
             addresses = top * _WINDOW + (np.arange(len(lines)) << self._shift)
             for base, attributes in self._regions:
                 if attributes & self.registers["MPU_CTRL"] & 1:
-                    size = 2 << (attributes >> 1 & 31)
-                    if (base & ~31) % size:
-                        raise RuleBroken(f"an MPU region at {base:#010x} is not aligned to its size")
-                    eighth = (addresses - (base & ~31)) * 8 // size
+                    start, size = base & ~31, 2 << (attributes >> 1 & 31)
+                    if start % size:
+                        raise RuleBroken(f"an MPU region at {start:#010x} is not aligned to its size")
+                    eighth = (addresses - start) * 8 // size
                     inside = np.isin(eighth, [part for part in range(8) if not attributes >> 8 + part & 1])
                     lines[inside] = lines[inside] & (0xFF ^ UNCACHED) | (not _is_cached(attributes))

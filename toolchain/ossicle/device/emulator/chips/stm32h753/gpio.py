@@ -35,6 +35,7 @@ class Gpio(Peripheral):
         super().__init__(chip)
         self.listeners: dict[str, Callable[[bool], None]] = {}
         self._high: dict[str, int] = {}
+        self.bench.release_pins()
 
     def setting(self, pin: str, register: str, width: int = 2) -> int:
         return self.registers.field(f"GPIO{pin[1]}_{register}", width * int(pin[2:]) % 32, width)
