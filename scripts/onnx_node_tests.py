@@ -3,7 +3,9 @@
 import re
 import tempfile
 import textwrap
+import warnings
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
 from operator_table import DOCS
 
 from ossicle.compiler.calibration import calibrate
@@ -19,7 +22,6 @@ from ossicle.compiler.driver import CompiledNetwork, compile_network
 from ossicle.compiler.graph import Graph
 from ossicle.compiler.host import HostNetwork
 from ossicle.compiler.importers import import_onnx
-from ossicle.compiler.importers.standard_onnx import RULES
 from ossicle.compiler.interpreter import Interpreter
 from ossicle.compiler.tensor import Array
 from ossicle.support import atomic
@@ -27,7 +29,11 @@ from ossicle.support.errors import InputError
 
 FLOAT_SHARE, INTEGER_SHARE = 0.001, 0.03
 _BATCH = 60
-FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+_NO_COMPUTATION = {
+    *("BlackmanWindow", "Constant", "ConstantOfShape", "EyeLike", "HammingWindow", "HannWindow", "IsNaN"),
+    *("MelWeightMatrix", "Range", "Shape", "Size", "Bernoulli", "ImageDecoder", "TfIdfVectorizer"),
+    *("OptionalGetElement", "OptionalHasElement"),
+}
 
 
 @dataclass
@@ -38,31 +44,30 @@ class NodeCase:
     inputs: dict[str, Array]
     expected: list[Array]
 
-    def imported(self, folder: Path) -> Graph | None:
-        """With every float input computed or, failing that, only the first. None if both are refused."""
-        floats = [name for name, values in self.inputs.items() if values.dtype == np.float32 and values.size]
-        for computed in (floats, floats[:1]):
+    def imports(self, folder: Path) -> Iterator[Graph]:
+        """With every input computed, then the floats alone, then the first: those that are accepted."""
+        names = [name for name, values in self.inputs.items() if values.size]
+        floats = [name for name in names if self.inputs[name].dtype.kind == "f"]
+        for computed in dict.fromkeys(map(tuple, (names, floats, names[:2], names[:1]))):
             model = onnx.ModelProto()
             model.CopyFrom(self.model)
             fixed = self.inputs.keys() - set(computed)
             model.graph.initializer.extend(numpy_helper.from_array(self.inputs[name], name) for name in fixed)
             onnx.save(model, folder / "case.onnx")
-            try:
-                return import_onnx(folder / "case.onnx", state={})
-            except InputError:
-                continue
-        return None
+            with suppress(InputError):
+                yield import_onnx(folder / "case.onnx", state={})
 
     def feeds(self, graph: Graph) -> list[Array]:
-        return [self.inputs[tensor.name][None] for tensor in graph.inputs]
+        return [self.inputs[tensor.name][None].astype(np.float32) for tensor in graph.inputs]
 
     def check_meaning(self, graph: Graph) -> None:
         with np.errstate(all="ignore"):
             results = Interpreter(graph).run(self.feeds(graph))
         for found, expected in zip(results, self.expected, strict=True):
             wanted = np.atleast_1d(expected).astype(np.float32)
+            tolerance = 3e-2 if expected.dtype == np.float16 else 1e-3
             assert found[0].shape == wanted.shape, self.name
-            np.testing.assert_allclose(found[0], wanted, rtol=1e-3, atol=1e-4, err_msg=self.name)
+            np.testing.assert_allclose(found[0], wanted, tolerance, tolerance / 10, err_msg=self.name)
 
     def compiled(self, graph: Graph, in_float: bool) -> CompiledNetwork:
         precise = [node.name for node in graph.nodes] if in_float else []
@@ -86,31 +91,29 @@ class NodeCase:
 
 @cache
 def node_cases() -> list[NodeCase]:
-    """Those of one known operator on finite float32 values."""
+    """Those of one standard operator that computes on finite numbers of NumPy's types."""
+    with warnings.catch_warnings(action="ignore"):
+        tests = load_model_tests(kind="node")
     cases = []
-    for folder in sorted(FOLDER.iterdir()):
-        if "expanded" in folder.name:
+    for test in tests:
+        first, *others = test.model.graph.node
+        if others or first.domain or first.op_type in _NO_COMPUTATION or "expanded" in test.name:
             continue
-        model = onnx.load(folder / "model.onnx")
-        graph = model.graph
-        are_tensors = all(each.type.HasField("tensor_type") for each in (*graph.input, *graph.output))
-        if len(graph.node) > 1 or graph.node[0].op_type not in RULES.by_operator or not are_tensors:
-            continue
-        inputs, outputs = (
-            [
-                numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/{side}_{index}.pb"))
-                for index in range(count)
-            ]
-            for side, count in (("input", len(graph.input)), ("output", len(graph.output)))
+        inputs, outputs = (list(map(_as_array, side)) for side in test.data_sets[0])
+        are_numbers = all(
+            each.dtype.kind in "fiub" and each.dtype.type.__module__ == "numpy"
+            for each in (*inputs, *outputs)
         )
-        data = inputs[graph.node[0].op_type == "Where"]
-        is_plain = data.dtype == np.float32 and graph.node[0].op_type not in ("Shape", "Size")
-        if is_plain and all(
-            each.size and np.isfinite(each.astype(np.float32)).all() for each in (data, *outputs)
-        ):
-            named = {each.name: values for each, values in zip(graph.input, inputs, strict=True)}
-            cases.append(NodeCase(folder.name, graph.node[0].op_type, model, named, outputs))
+        if are_numbers and all(each.size and np.isfinite(each).all() for each in (*inputs[:1], *outputs)):
+            named = {each.name: values for each, values in zip(test.model.graph.input, inputs, strict=True)}
+            cases.append(NodeCase(test.name, first.op_type, test.model, named, outputs))
     return cases
+
+
+def _as_array(value: object) -> Array:
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return np.array(None if isinstance(value, list) else value)
 
 
 def as_one(networks: list[CompiledNetwork]) -> CompiledNetwork:
@@ -130,7 +133,7 @@ def passed_in_c(cases: list[NodeCase], folder: Path) -> list[NodeCase]:
     passed, networks, inputs = [], [], []
     for case in cases:
         with suppress(AssertionError):
-            if graph := case.imported(folder):
+            if graph := next(case.imports(folder), None):
                 case.check_meaning(graph)
                 builds = [case.compiled(graph, in_float) for in_float in (True, False)]
                 steps = list(map(case.check_arithmetic, [graph] * 2, builds, (FLOAT_SHARE, INTEGER_SHARE)))

@@ -69,6 +69,12 @@ OSSICLE_INLINE float ossicle_tamed(float value) {
     return magnitude > 0x7F800000 ? 0.0f : ossicle_float_bits(value) < 0 ? -0x1p50f : 0x1p50f;
 }
 
+/* An index that is safe in an array of that size, whatever the value. */
+OSSICLE_INLINE int32_t ossicle_place(float value, int32_t size) {
+    const float limited = ossicle_fmin(ossicle_fmax(ossicle_tamed(value), 0.0f), (float)(size - 1));
+    return (int32_t)limited;
+}
+
 /* The nearest integer within the limits, and zero for NaN. */
 OSSICLE_INLINE int32_t ossicle_nearest(float value, int32_t low, int32_t high) {
 #if defined(__ARM_FP) && !defined(__aarch64__)

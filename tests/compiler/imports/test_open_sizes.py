@@ -100,10 +100,15 @@ def test_a_constant_input_picks_its_branch(rate, expected, switched):
     assert Interpreter(graph).run([np.float32([[1, -2]])])[0].ravel().tolist() == expected
 
 
+def test_a_computed_condition_picks_its_branch_on_each_call(switched):
+    graph = import_onnx(switched, shapes={"x": (1, 2)})
+    (found,) = Interpreter(graph).run([np.float32([[1, -2]] * 2), np.float32([16000, 8000])])
+    assert found.ravel().tolist() == [-1, 2, 1, 2]
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({}, "--constant rate=VALUE"),
         ({"constants": {"rat": 1}}, "has no input 'rat'.*rate"),
         ({"constants": {"rate": 0.5}}, "int64, which cannot hold 0.5"),
         ({"shapes": {"x": (4,)}}, "has the shape N,N"),

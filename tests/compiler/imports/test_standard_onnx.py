@@ -232,14 +232,18 @@ def test_normalisation_activation_and_flatten_cost_no_layers(tmp_path):
 
 def test_every_unsupported_node_is_listed_with_its_reason(tmp_path):
     def forward(net, image):
-        smooth = functional.interpolate(net.conv(image), scale_factor=2.0, mode="bilinear")
-        return smooth.topk(2).values, functional.max_pool2d(image, 2, dilation=2)
+        noisy = torch.tanh(net.conv(image) + torch.randn_like(image))
+        return noisy, functional.dropout(image, training=True), image.nonzero()
 
     with pytest.raises(InputError) as refusal:
         import_onnx(export(Net(forward, conv=nn.Conv2d(2, 2, 1)), [(1, 2, 4, 4)], tmp_path / "odd.onnx"))
     heading, *lines = str(refusal.value).splitlines()
     assert "3 nodes are not supported" in heading
-    expected = [("Resize", "nearest"), ("TopK", "no such operator"), ("MaxPool", "dilation")]
+    expected = [
+        ("RandomNormalLike", "random"),
+        ("Dropout", "evaluation mode"),
+        ("NonZero", "depends on the values"),
+    ]
     for line, (operator, reason) in zip(lines, expected, strict=True):
         assert f"({operator} " in line
         assert reason in line
@@ -261,15 +265,11 @@ def test_weights_may_lie_in_a_file_beside_the_model(tmp_path):
         import_onnx(path)
 
 
-@pytest.mark.parametrize(
-    ("operator", "kind", "cause"),
-    [("Relu", onnx.TensorProto.INT32, "must be float32"), ("DynamicQuantizeLinear", 1, "already quantised")],
-)
-def test_a_model_that_is_not_float_gets_one_line(operator, kind, cause, tmp_path):
-    source, result = ([helper.make_tensor_value_info(name, kind, [1, 4])] for name in "xy")
-    node = helper.make_node(operator, ["x"], ["y"] if operator == "Relu" else ["y", "scale", "zero"])
+def test_an_input_that_is_no_number_gets_one_line(tmp_path):
+    source, result = ([helper.make_tensor_value_info(name, onnx.TensorProto.STRING, [1, 4])] for name in "xy")
+    node = helper.make_node("Identity", ["x"], ["y"])
     onnx.save(helper.make_model(helper.make_graph([node], "one", source, result)), tmp_path / "one.onnx")
-    with pytest.raises(InputError, match=f"^[^\n]*{cause}[^\n]*$"):
+    with pytest.raises(InputError, match=r"^[^\n]*must be a tensor of floats[^\n]*$"):
         import_onnx(tmp_path / "one.onnx")
 
 

@@ -124,8 +124,8 @@ class Graph:
     """Where there is feedback, the names of all the source file's inputs, in order."""
     source: bytes | None = field(default=None, repr=False)
     """The ONNX model that it stands for, with the user's settings and any state that the importer added."""
-    streamed_along: str | None = None
-    """In words, the open axis of a model for whole clips, along which this takes one step a call."""
+    notes: list[str] = field(default_factory=list)
+    """What its user should know of the import."""
 
     @property
     def macs(self) -> int:

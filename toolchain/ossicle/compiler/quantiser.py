@@ -68,14 +68,19 @@ def quantise_graph(graph: Graph, backend: Backend) -> None:
             converted[tensor, wanted] = copy
         return converted[tensor, wanted]
 
+    def format_of(tensor: Tensor, number_type: NumberType, spare: int = 0) -> Quantisation:
+        if tensor.is_whole and number_type is NumberType.INT16 and not spare:
+            return Quantisation(16, 2.0 ** (int(tensor.extent.peak) >> 15).bit_length())
+        return format_for(tensor.extent, number_type, spare, held.get(tensor))
+
     def as_type(tensor: Tensor, wanted: NumberType) -> Tensor:
         if tensor.constant is None and tensor.number_type is wanted:
             return tensor
         spare = spare_bits.get(tensor, 0) if tensor.number_type is NumberType.FLOAT32 else 0
-        return in_format(tensor, format_for(tensor.extent, wanted, spare, held.get(tensor)))
+        return in_format(tensor, format_of(tensor, wanted, spare))
 
     for tensor in graph.inputs:
-        tensor.quantisation = format_for(tensor.extent, tensor.number_type, 0, held.get(tensor))
+        tensor.quantisation = format_of(tensor, tensor.number_type)
     for node in graph.nodes:
         output = node.output
         if node.keeps_format:

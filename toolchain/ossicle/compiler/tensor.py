@@ -107,6 +107,8 @@ class Tensor:
     """The calibrated mean of each channel, where that is known."""
     number_type: NumberType = NumberType.INT16
     """What the quantiser is to make of it. Passes choose this for each tensor on its own."""
+    is_whole: bool = False
+    """An input or output that the file has as integers or truth values. Its int16 steps are ones."""
 
     @property
     def size(self) -> int:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _FLOAT_AGREEMENT_DB = 60
 _LONGEST_CHECK = 128
 _LAYERS_NAMED = 6
-_ROUNDING = ("QuantizeLinear", "Round", "Floor", "Ceil")
 
 
 class Accuracy(BaseModel):
@@ -93,16 +92,16 @@ def _against_source(build: Build, samples: list["Array"]) -> Accuracy:
 def _check_import(build: Build, stream: "ReferenceRun") -> None:
     import onnx
 
+    from ossicle.compiler.importers.standard_onnx.rounding import rounds
     from ossicle.compiler.interpreter import Interpreter
     from ossicle.formats.onnx.streaming import agreement_db, require_agreement
 
     graph = build.model.graph
-    # Where a model rounds, sums in another order can land on the other side.
-    rounds = any(node.op_type in _ROUNDING for node in onnx.load_from_string(graph.source or b"").graph.node)
+    is_rounded = rounds(onnx.load_from_string(graph.source or b""))
     imported = Interpreter(graph).run([values[:_LONGEST_CHECK] for values in stream.inputs])
     for expected, floats, tensor in zip(stream.expected, imported, build.compiled.outputs, strict=True):
         reference, found = expected[:_LONGEST_CHECK].ravel(), floats.ravel()
         # A score near zero has few true digits in float32, and an error far below a step shows nothing.
         if not np.abs(reference - found).max() < tensor.format.scale / 16:
             what = f"{build.model.name}: the imported graph matches onnxruntime"
-            require_agreement(what, agreement_db(reference, found), _FLOAT_AGREEMENT_DB / (1 + rounds))
+            require_agreement(what, agreement_db(reference, found), _FLOAT_AGREEMENT_DB / (1 + is_rounded))

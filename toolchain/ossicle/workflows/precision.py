@@ -40,6 +40,9 @@ def reference_streams(model: Model, samples: list["Array"]) -> tuple[list["Refer
     except NotRunnableError as error:
         with np.errstate(all="ignore"):
             expected, reason = [Interpreter(graph).run(inputs) for inputs in levels], str(error)
+    for tensor, values in zip(graph.outputs, expected[0], strict=True):
+        if not np.isfinite(values).all():
+            raise InputError(f"{model.name}: its output {tensor.name!r} is NaN or infinite on these samples")
     streams = [ReferenceRun(*pair, model.unseen_frames) for pair in zip(levels, expected, strict=True)]
     # Quiet input may lie outside what the model is defined for.
     return streams[:1] + [

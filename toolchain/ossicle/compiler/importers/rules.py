@@ -11,7 +11,7 @@ type Limit = Callable[[Any], bool]
 
 UNKNOWN_OPERATOR = "Ossicle has no such operator."
 # What NumPy and our own checks raise on shapes and attributes that make no sense together.
-_INCONSISTENT = (ValueError, IndexError, ZeroDivisionError, OverflowError)
+_INCONSISTENT = (ValueError, LookupError, ZeroDivisionError, OverflowError)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ossicle.compiler.graph import Observer, Operator, State
 from ossicle.compiler.kernel import Constant, Kernel, render
 from ossicle.compiler.operators import curves
 from ossicle.compiler.operators.finish import FINEST_BITS, SIGMOID_FAMILY, Finish
-from ossicle.compiler.operators.real_functions import REAL_FUNCTIONS, TOO_STEEP
+from ossicle.compiler.operators.real_functions import REAL_FUNCTIONS, TOO_STEEP, tamed
 from ossicle.compiler.tensor import Array, Quantisation
 
 SEGMENT_BITS = 7
@@ -48,7 +48,8 @@ class Curve(Operator):
         return REAL_FUNCTIONS[self.function](values, **self.options)
 
     def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
-        return self.real(inputs[0])
+        with np.errstate(all="ignore"):
+            return tamed(self.real(inputs[0]))
 
     def choose_output(self, proposed: Quantisation) -> Quantisation:
         return Finish(self.function, self._bits, proposed).feasible_output if self._shares_table else proposed

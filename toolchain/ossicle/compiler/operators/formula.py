@@ -8,6 +8,7 @@ import numpy as np
 
 from ossicle.compiler.kernel import Kernel
 from ossicle.compiler.operators.broadcast import Broadcast
+from ossicle.compiler.operators.real_functions import tamed
 from ossicle.compiler.tensor import Array, NumberType
 
 _WIDE = "ossicle_widened(first), ossicle_widened(second)"
@@ -22,7 +23,24 @@ TESTS: dict[str, tuple[Callable[..., Array], str]] = {
     "Or": (np.logical_or, "first != 0 || second != 0"),
     "Xor": (np.logical_xor, "(first != 0) != (second != 0)"),
 }
+
+
+def _of_bits(function: Callable[..., Array], sign: str) -> tuple[Callable[..., Array], str]:
+    return (
+        lambda *operands: function(*(tamed(each).astype(np.int64) for each in operands)),
+        f"(int64_t)ossicle_tamed(first) {sign} (int64_t)ossicle_tamed(second)",
+    )
+
+
 FORMULAS: dict[str, tuple[Callable[..., Array], str]] = TESTS | {
+    "BitwiseAnd": _of_bits(np.bitwise_and, "&"),
+    "BitwiseOr": _of_bits(np.bitwise_or, "|"),
+    "BitwiseXor": _of_bits(np.bitwise_xor, "^"),
+    "Div": (np.divide, "ossicle_fdiv(first, second)"),
+    "FloorMod": (
+        lambda first, second: first - second * np.floor(first / second),
+        "ossicle_fsub(first, ossicle_fmul(second, floorf(ossicle_fdiv(first, second))))",
+    ),
     "Mod": (np.fmod, f"fmod({_WIDE})"),
     "Pow": (lambda base, exponent: np.power(base, exponent, dtype=np.float64), f"pow({_WIDE})"),
     "Where": (np.where, "first != 0 ? second : third"),
@@ -41,7 +59,8 @@ class Formula(Broadcast):
         return self.function
 
     def real(self, *operands: Array) -> Array:
-        return np.asarray(FORMULAS[self.function][0](*operands), np.result_type(*operands, np.float32))
+        with np.errstate(all="ignore"):
+            return tamed(FORMULAS[self.function][0](*operands))
 
     def portable_kernel(self) -> Kernel:
         raise NotImplementedError(f"{self.kind} has no integer form")

@@ -8,7 +8,14 @@ import numpy as np
 from ossicle.compiler.operators.curves import real_sigmoid, real_silu
 from ossicle.compiler.tensor import Array
 
+LARGEST = 2.0**50
+
 _erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+def tamed(values: Array) -> Array:
+    """As the C has them: NaN is zero, and infinity is LARGEST."""
+    return np.asarray(np.clip(np.nan_to_num(values.astype(np.float32)), -LARGEST, LARGEST))
 
 
 def _gelu(values: Array, approximate: str = "none") -> Array:
@@ -32,12 +39,12 @@ def _steps(values: Array, scale: float, low: float, high: float) -> Array:
 
 LIBRARY_FUNCTIONS: dict[str, Callable[..., Array]] = {
     "erf": _erf,
-    **{name: getattr(np, name) for name in ("cos", "cosh", "sin", "sinh", "tan")},
+    **{name: getattr(np, name) for name in ("cos", "cosh", "expm1", "log1p", "sin", "sinh", "tan")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")},
 }
 """By their names in C."""
 
-TOO_STEEP = {"ceil", "floor", "log", "power", "round", "sign", "steps", *LIBRARY_FUNCTIONS} - {"erf"}
+TOO_STEEP = {"ceil", "floor", "log", "power", "round", "sign", "steps", "trunc", *LIBRARY_FUNCTIONS} - {"erf"}
 """A table over 16 bits cannot follow these."""
 
 REAL_FUNCTIONS: dict[str, Callable[..., Array]] = {
@@ -50,7 +57,7 @@ REAL_FUNCTIONS: dict[str, Callable[..., Array]] = {
     "gelu": _gelu,
     "hard_swish": lambda values: values * np.clip(values / 6 + 0.5, 0, 1),
     "leaky_relu": _leaky_relu,
-    "log": lambda values, floor=-np.inf: np.log(np.maximum(values, floor)),
+    "log": lambda values, floor=2.0**-126: np.log(np.maximum(values, floor)),
     "none": lambda values: values,
     "power": lambda values, exponent: np.power(values, exponent),
     "relu": lambda values: np.maximum(values, 0),
@@ -62,4 +69,5 @@ REAL_FUNCTIONS: dict[str, Callable[..., Array]] = {
     "softplus": lambda values: np.logaddexp(values, 0),
     "steps": _steps,
     "tanh": np.tanh,
+    "trunc": np.trunc,
 }

@@ -13,26 +13,30 @@ from ossicle.compiler.operators.formula import Formula
 from ossicle.compiler.operators.pool import Pool
 from ossicle.compiler.operators.recurrent import Recurrent
 from ossicle.compiler.operators.shape import Concat
+from ossicle.compiler.operators.softmax import MAX_CLASSES, Softmax
 from ossicle.compiler.tensor import NumberType, Tensor
 
 _SPANNING = ("power", "steps")
 """Curves whose results span more than 16 bits."""
 _LARGEST_GATE_TERM = 2000
 """Input times weight. Past this, a gate's sum would have too few fraction bits."""
+_LARGEST_SCORE = 500
+"""Of a softmax. More than this is a mask, beside which the scores would have no bits left."""
 
 
 def plan_floats(graph: Graph, precise: Collection[str] = ()) -> None:
-    """The layers named `precise`, those with no integer form, and the cheap arithmetic next to the latter.
+    """The layers named `precise`, those that the importer chose, those with no integer form, and the cheap
+    arithmetic next to the latter.
 
     What a root or a logarithm reads is often a sum of squares, which has twice the digits of its terms.
     """
-    floats: set[Tensor] = set()
+    floats = {node.output for node in graph.nodes if node.output.number_type is NumberType.FLOAT32}
     steep: set[Tensor] = set()
     for node in reversed(graph.nodes):
         feeds_steep = node.output in steep and _is_cheap(node)
         if feeds_steep or _has_no_integer_form(node):
             floats.add(node.output)
-            if (feeds_steep and node.kind != "Mul") or node.kind in ("Power", "Log"):
+            if (feeds_steep and node.kind != "Mul") or node.kind in ("Power", "Log", "Softmax"):
                 steep.update(node.inputs)
     spanning: set[Tensor] = set()
     for node in graph.nodes:
@@ -49,15 +53,16 @@ def plan_floats(graph: Graph, precise: Collection[str] = ()) -> None:
         is_spanning = isinstance(node, Formula) or (isinstance(node, Curve) and node.function in _SPANNING)
         if is_spanning or (reads_spanning and node.keeps_format):
             spanning.add(node.output)
-        if is_float:
-            node.output.number_type = NumberType.FLOAT32
+        node.output.number_type = NumberType.FLOAT32 if is_float else NumberType.INT16
 
 
 def _has_no_integer_form(node: Operator) -> bool:
     if isinstance(node, Recurrent):
         largest = node.inputs[0].extent.peak * float(np.abs(node.weight_ih).max())
         return bool(largest * 2 ** node.spare_input_bits() > _LARGEST_GATE_TERM)
-    return isinstance(node, Formula) or (isinstance(node, Curve) and not node.fits_table)
+    if isinstance(node, Softmax):
+        return node.inputs[0].extent.peak > _LARGEST_SCORE or node.output.channels > MAX_CLASSES
+    return NumberType.INT16 not in node.number_types or (isinstance(node, Curve) and not node.fits_table)
 
 
 def _is_cheap(node: Operator) -> bool:

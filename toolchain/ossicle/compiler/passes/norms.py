@@ -13,6 +13,9 @@ from ossicle.compiler.passes.patterns.probes import GRID, probe
 from ossicle.compiler.passes.patterns.rewriter import Rewriter
 from ossicle.compiler.tensor import UNCLAMPED, Array
 
+_LEAST_EPSILON = 1e-30
+"""Any less is zero in float32, and silence would give NaN."""
+
 
 def raise_norms(graph: Graph) -> None:
     functions, rewriter = probe(graph), Rewriter(graph)
@@ -64,4 +67,4 @@ def _inverse_root(values: Array) -> tuple[float, float]:
         gain = values[points.argmax()] * np.sqrt(points.max())
         epsilon = (gain / values[points.argmin()]) ** 2
         require(np.isfinite(epsilon) and np.allclose(values, gain / np.sqrt(points + epsilon), 1e-5, 0))
-    return float(gain), float(epsilon)
+    return float(gain), max(float(epsilon), _LEAST_EPSILON)

@@ -43,7 +43,7 @@ def formula(graph: OnnxBuilder, function: str, *operands: OnnxValue | float) -> 
 
 def plus(graph: OnnxBuilder, first: OnnxValue, second: OnnxValue, sign: float = 1.0) -> OnnxValue:
     if _is_by_channel(second, first):
-        return graph.affine(first, 1.0, sign * second.data)
+        return graph.affine(first, 1.0, sign * second.data.astype(np.float32))
     if _is_by_channel(first, second):
         return graph.affine(second, sign, first.data)
     return broadcast(graph, Add, [first, second], subtract=sign < 0)

@@ -16,7 +16,8 @@ _OLDEST_OPSETS = {"QuantizeLinear": 21, "DequantizeLinear": 21}
 
 def fold_constants(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
     """The results of a node whose inputs are all constant, or none if they cannot be worked out."""
-    if node.operator.startswith("Random") or node.operator in ("Loop", "Scan"):
+    is_fixed = all(value is None or value.is_constant for value in node.inputs)
+    if not is_fixed or node.has_body or node.operator.startswith(("Random", "Bernoulli", "Multinomial")):
         return []
     try:
         results = evaluate(node, [value.data if value else None for value in node.inputs])
@@ -54,6 +55,7 @@ def evaluate(node: OnnxNode, operands: Sequence[Array | None]) -> list[Array]:
         MemoryError,
         AssertionError,
         ArithmeticError,
+        AttributeError,
     ) as error:
         raise ValueError(str(error)) from error
 

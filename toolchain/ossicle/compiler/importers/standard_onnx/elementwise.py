@@ -4,27 +4,29 @@ import math
 from functools import partial, reduce
 
 import numpy as np
-import onnx
 
 from ossicle.compiler.importers.standard_onnx import limits
 from ossicle.compiler.importers.standard_onnx.arithmetic import (
     broadcast,
-    constant,
     curve,
     formula,
-    line,
     plus,
     power,
     times,
 )
+from ossicle.compiler.importers.standard_onnx.calls import Calls
 from ossicle.compiler.importers.standard_onnx.limits import RULES
+from ossicle.compiler.importers.standard_onnx.number_types import output_type
 from ossicle.compiler.importers.standard_onnx.values import OnnxBuilder, OnnxNode, OnnxValue
 from ossicle.compiler.operators.activation import Curve
 from ossicle.compiler.operators.broadcast import Prelu
 from ossicle.compiler.operators.elementwise import Add, Extremum
-from ossicle.compiler.operators.formula import FORMULAS
+from ossicle.compiler.operators.formula import TESTS
+from ossicle.compiler.operators.real_functions import LARGEST
 from ossicle.compiler.operators.softmax import Softmax
 
+_MOST_TABLED_CLASSES = 64
+"""Of a log-softmax. With more, the terms that its table leaves out would add up."""
 _CURVES = {
     "Abs": "abs",
     "Elu": "elu",
@@ -42,6 +44,8 @@ def arithmetic(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """Either input may be broadcast. A constant for each channel is folded into the layer before it.
     A computed divisor runs in float32, unless it is that of a norm."""
     first, second = node.input(0), node.input(1)
+    if node.operator == "Div" and first.is_whole:
+        return formula(graph, "Div", first, second)
     if node.operator in ("Mul", "Div"):
         return times(graph, first, power(graph, second, -1) if node.operator == "Div" else second)
     return plus(graph, first, second, -1.0 if node.operator == "Sub" else 1.0)
@@ -64,27 +68,55 @@ def powers(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     return formula(graph, "Pow", base, exponent)
 
 
-@RULES.converts("Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Floor Log Round Sign Sin Sinh Tan")
+@RULES.converts(
+    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Expm1 Floor Log Log1p Round Sign Sin Sinh Tan"
+)
 def steep_curve(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """In float32."""
     return curve(graph, node.input(), node.operator.lower())
 
 
-@RULES.converts(" ".join([*sorted(FORMULAS.keys() - {"Pow"}), "Not"]), limits.float_remainder)
+@RULES.converts(" ".join([*TESTS, "Mod", "Not", "Where"]))
 def logic(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """In float32. True is one and false is zero, in outputs too."""
     if node.operator == "Not":
         return formula(graph, "Equal", node.input(), 0)
-    return formula(graph, node.operator, *map(node.input, range(len(node.inputs))))
+    name = "FloorMod" if node.operator == "Mod" and not node.argument("fmod") else node.operator
+    return formula(graph, name, *map(node.input, range(len(node.inputs))))
 
 
-@RULES.converts("Cast CastLike", limits.to_float)
+@RULES.converts("IsInf IsNaN")
+def special_value(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+    """[Nothing is NaN](#float32), and 2^50 counts as infinite."""
+    op, value = Calls(graph), node.input()
+    tests = [op.value(np.zeros(value.shape, bool))]
+    if node.operator == "IsInf":
+        sides = {"detect_positive": value, "detect_negative": op.Neg(value)}
+        tests += [op.GreaterOrEqual(side, LARGEST) for name, side in sides.items() if node.argument(name, 1)]
+    return reduce(op.Or, tests)
+
+
+@RULES.converts("BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor", limits.narrow_if_unsigned)
+def bits(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+    """In float32."""
+    op, value = Calls(graph), node.input()
+    if node.operator == "BitwiseNot":
+        return op.Sub(-1, value)
+    if node.operator != "BitShift":
+        return formula(graph, node.operator, value, node.input(1))
+    width = min(8.0 * value.dtype.itemsize, 32.0)
+    count = op.Where(op.Less(node.input(1), 0), width, op.Min(node.input(1), width))
+    if node.argument("direction") == "RIGHT":
+        return op.Floor(op.Mul(value, op.Pow(0.5, count)))
+    return op.Mul(value, op.Where(op.Less(count, width), op.Pow(2.0, count), 0.0))
+
+
+@RULES.converts("Cast CastLike", limits.to_plain_number)
 def cast(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
-    """To float, it costs nothing."""
-    if node.input().is_constant:
-        return graph.as_float(node.input())
-    is_test = node.argument("to") == onnx.TensorProto.BOOL
-    return formula(graph, "Or", node.input(), 0) if is_test else node.input()
+    """To a float, it costs nothing and rounds nothing."""
+    value = node.input()
+    is_test = output_type(node).kind == "b" and value.dtype.kind != "b" and not value.is_constant
+    return formula(graph, "Or", value, 0) if is_test else value
 
 
 @RULES.converts("Max Min")
@@ -96,9 +128,13 @@ def extremum(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     )
 
 
-@RULES.converts("Relu Clip Neg HardSigmoid", limits.constant_operands)
+@RULES.converts("Relu Clip Neg HardSigmoid")
 def clamped_line(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """Folded into the layer before it, where that has a clamp."""
+    if not limits.constant_operands(node):
+        op, value, (least, most) = Calls(graph), node.input(), map(node.optional, (1, 2))
+        value = op.Max(value, least) if least else value
+        return op.Min(value, most) if most else value
     gain, offset, low, high = {
         "Relu": (1, 0, 0, np.inf),
         "Clip": (1, 0, node.argument("min", -np.inf, 1), node.argument("max", np.inf, 2)),
@@ -153,19 +189,7 @@ def composed_curve(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     return times(graph, value, gain)
 
 
-@RULES.converts("QuantizeLinear DequantizeLinear", limits.constant_operands, limits.one_integer_scale)
-def quantised(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
-    """The file's rounding is kept, in float32, so the float model that it came from is faster."""
-    scale, given = float(node.input(1).data.item()), node.optional(2)
-    zero = float(given.data.item()) if given else 0.0
-    if node.operator == "DequantizeLinear":
-        return line(graph, node.input(), constant(graph, scale), constant(graph, -zero * scale))
-    kind = np.iinfo(given.data.dtype if given else np.uint8)
-    steps = curve(graph, node.input(), "steps", scale=scale, low=kind.min - zero, high=kind.max - zero)
-    return graph.affine(steps, 1.0, zero)
-
-
-@RULES.converts("Softmax LogSoftmax", limits.few_classes)
+@RULES.converts("Softmax LogSoftmax")
 def softmax(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     value = node.input()
     axes = limits.softmax_axes(node)
@@ -180,6 +204,11 @@ def _softmax(graph: OnnxBuilder, operator: str, value: OnnxValue, classes: int) 
     source = graph.arranged(value, order)
     if operator == "Softmax":
         return OnnxValue.of(graph.add(Softmax, [source], source.shape, None), order)
+    if source.channels > _MOST_TABLED_CLASSES:
+        op, first = Calls(graph), len(graph.nodes)
+        result = op.Sub(value, op.ReduceLogSumExp(value, [classes]))
+        graph.keep_in_float32(first)
+        return result
     operands = [source, graph.reduce(source, [-1], "max", None)]
     # Terms further below the maximum than this vanish in 16 bits, and would only stretch the table.
     near = graph.add(Add, operands, source.shape, None, subtract=True, clamp=(-10.0, np.inf))

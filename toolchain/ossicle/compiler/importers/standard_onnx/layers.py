@@ -1,4 +1,4 @@
-"""Converters for convolutions, matrix products and pooling."""
+"""Converters for convolutions and pooling."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import numpy as np
 from ossicle.compiler.importers.builder import ungrouped
 from ossicle.compiler.importers.geometry import Padding, checked_shape, reach_of, same_padding, window_counts
 from ossicle.compiler.importers.standard_onnx import limits
-from ossicle.compiler.importers.standard_onnx.arithmetic import broadcast, constant, plus, reduced
 from ossicle.compiler.importers.standard_onnx.limits import RULES
 from ossicle.compiler.importers.standard_onnx.values import (
     OnnxBuilder,
@@ -15,9 +14,15 @@ from ossicle.compiler.importers.standard_onnx.values import (
     OnnxValue,
     from_image,
 )
-from ossicle.compiler.operators.elementwise import Mul
+from ossicle.compiler.importers.standard_onnx.windows import any_convolution, any_pool
 from ossicle.compiler.operators.pool import Pool
 from ossicle.compiler.tensor import Array
+
+
+def _has_kernel(node: OnnxNode) -> bool:
+    """For one image, [1, C, H, W], or any number of sequences, [N, C, W], with constant weights."""
+    value = node.input()
+    return (value.rank == 3 or (value.rank == 4 and value.shape[0] == 1)) and limits.constant_operands(node)
 
 
 def _pair(node: OnnxNode, name: str, default: int) -> tuple[int, int]:
@@ -47,9 +52,11 @@ def _bias(node: OnnxNode, channels: int) -> Array:
     return np.broadcast_to(bias.data.ravel() if bias else 0, channels).astype(np.float32)
 
 
-@RULES.converts("Conv", limits.one_image, limits.constant_operands)
+@RULES.converts("Conv")
 def convolution(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """Any stride, dilation and padding. Groups other than depthwise cost as much as one group."""
+    if not _has_kernel(node):
+        return any_convolution(graph, node)
     source, weight = graph.image(node.input()), _filters(node)
     dilation = _pair(node, "dilations", 1)
     padding = _padding(node, source.shape[1:], reach_of(weight.shape[1:3], dilation))
@@ -59,9 +66,11 @@ def convolution(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     )
 
 
-@RULES.converts("ConvTranspose", limits.one_image, limits.constant_operands)
+@RULES.converts("ConvTranspose")
 def transposed_convolution(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """Any stride, dilation, padding and groups. It becomes a convolution, and with a stride a copy too."""
+    if not _has_kernel(node):
+        return any_convolution(graph, node)
     source, filters, groups = graph.image(node.input()), _filters(node), node.argument("group", 1)
     by_group = filters.reshape(groups, -1, *filters.shape[1:]).swapaxes(1, 4)
     weight = by_group.reshape(-1, *by_group.shape[2:])
@@ -97,50 +106,11 @@ def _kept_outputs(node: OnnxNode, image: tuple[int, ...], reach: list[int]) -> l
     return [slice(start, start + size) for start, size in zip(starts, sizes, strict=True)]
 
 
-@RULES.converts("Gemm MatMul")
-def matrix_product(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
-    """With a constant matrix on either side, it is a dense layer. Otherwise it is products and their sums."""
-    first, second = (
-        _swapped(node.input(side)) if node.argument(name) else node.input(side)
-        for side, name in enumerate(("transA", "transB"))
-    )
-    rows, columns = first.shape[-2:-1], second.shape[-1:] if second.rank > 1 else ()
-    first = first if rows else graph.reshaped(first, (1, *first.shape))
-    second = second if columns else graph.reshaped(second, (*second.shape, 1))
-    product = _product(graph, first, second, node.argument("alpha", 1.0))
-    if not (rows and columns):
-        product = graph.reshaped(product, (*product.shape[:-2], *rows, *columns))
-    offset, beta = node.optional(2), node.argument("beta", 1.0)
-    if offset is None:
-        return product
-    scaled = constant(graph, offset.data * beta) if offset.is_constant else graph.affine(offset, beta, 0.0)
-    return plus(graph, product, scaled)
-
-
-def _swapped(value: OnnxValue) -> OnnxValue:
-    return value.transposed([*range(value.rank - 2), value.rank - 1, value.rank - 2])
-
-
-def _product(graph: OnnxBuilder, first: OnnxValue, second: OnnxValue, gain: float) -> OnnxValue:
-    if first.shape[-1] != second.shape[-2]:
-        raise ValueError(f"{list(first.shape)} cannot be multiplied by {list(second.shape)}")
-    if second.is_constant and second.rank == 2 and not first.is_constant:
-        weight = np.ascontiguousarray(second.data.astype(np.float32).T * gain)
-        return OnnxValue.of(
-            graph.dense(graph.arranged(first), weight, np.zeros(len(weight), np.float32), None)
-        )
-    if first.is_constant and first.rank == 2 and not second.is_constant:
-        return _swapped(_product(graph, _swapped(second), _swapped(first), gain))
-    left = graph.reshaped(first, (*first.shape, 1))
-    right = graph.reshaped(second, (*second.shape[:-2], 1, *second.shape[-2:]))
-    sums = reduced(graph, broadcast(graph, Mul, [left, right]), [-2], "sum")
-    sums = graph.reshaped(sums, (*sums.shape[:-2], sums.shape[-1]))
-    return sums if gain == 1 else graph.affine(sums, gain, 0.0)
-
-
-@RULES.converts("AveragePool MaxPool", limits.one_image, limits.undilated, limits.one_output)
-def pool(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
-    """Any window, stride and padding."""
+@RULES.converts("AveragePool MaxPool")
+def pool(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue | list[OnnxValue]:
+    """Any window, stride, dilation and padding."""
+    if not _has_kernel(node) or any(node.wanted[1:]) or set(node.argument("dilations", [1])) != {1}:
+        return any_pool(graph, node)
     source, window, stride = (
         graph.image(node.input()),
         _pair(node, "kernel_shape", 1),

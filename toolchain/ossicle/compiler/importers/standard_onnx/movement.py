@@ -6,9 +6,11 @@ import numpy as np
 
 from ossicle.compiler.importers.geometry import checked_shape
 from ossicle.compiler.importers.standard_onnx import limits
+from ossicle.compiler.importers.standard_onnx.calls import Calls
 from ossicle.compiler.importers.standard_onnx.indexing import pick
 from ossicle.compiler.importers.standard_onnx.limits import RULES
 from ossicle.compiler.importers.standard_onnx.values import OnnxBuilder, OnnxNode, OnnxValue, leading
+from ossicle.compiler.operators.real_functions import tamed
 
 
 def sliced(graph: OnnxBuilder, value: OnnxValue, spans: dict[int, slice]) -> OnnxValue:
@@ -30,16 +32,18 @@ def shape(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     )
 
 
-@RULES.converts("If", limits.constant_condition)
-def branch(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
-    """Only the branch that it takes is imported."""
-    raise AssertionError("an If with a constant condition is never converted")
-
-
-@RULES.converts("Identity Dropout", limits.one_output, limits.not_training)
-def identity(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+@RULES.converts("Identity Dropout", limits.not_dropping)
+def identity(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
     """Costs nothing."""
-    return node.input()
+    masks = [np.ones(node.input().shape, bool) for is_wanted in node.wanted[1:] if is_wanted]
+    return [node.input(), *map(Calls(graph).value, masks)]
+
+
+@RULES.converts("EyeLike")
+def eye(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+    """Worked out at import."""
+    rows, columns = node.input().shape
+    return Calls(graph).value(np.eye(rows, columns, node.argument("k", 0)))
 
 
 @RULES.converts("Reshape Flatten Squeeze Unsqueeze", limits.constant_operands)
@@ -94,39 +98,27 @@ def concatenate(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     return OnnxValue.of(graph.concatenate(sources, lead.stored_axis(node.argument("axis", 0))), lead.order)
 
 
-@RULES.converts("Pad", limits.constant_operands)
+@RULES.converts("Pad", limits.constant_widths)
 def pad(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """Zeros round an image become the padding of the convolution that reads it."""
     value = node.input()
     if node.argument("mode", "constant") != "constant":
         return pick(graph, node)
+    if (filler_value := node.optional(2)) and not filler_value.is_constant:
+        op, operands = Calls(graph), (node.input(1), None, node.optional(3))
+        return op.Where(
+            op.Pad(np.ones(value.shape), *operands), op.Pad(value, *operands), op.Reshape(filler_value, [])
+        )
     widths = np.zeros((value.rank, 2), int)
     widths[list(node.argument("axes", range(value.rank), 3))] = np.reshape(
         node.argument("pads", position=1), (2, -1)
     ).T
-    cuts = np.maximum(-widths, 0).tolist()
-    value = sliced(graph, value, {axis: slice(start, -end or None) for axis, (start, end) in enumerate(cuts)})
-    filler = float(np.ravel(node.argument("value", 0.0, 2))[0])
+    filler = float(tamed(np.ravel(node.argument("value", 0.0, 2) or 0.0))[0])
+    cuts = np.maximum(-widths, 0)
+    spans = {axis: slice(start, -end or None) for axis, (start, end) in enumerate(cuts.tolist())}
+    if (cuts.sum(axis=1) >= value.shape).any():
+        return Calls(graph).value(np.full(checked_shape(widths.sum(axis=1) + value.shape), filler))
+    value = graph.as_float(sliced(graph, value, spans))
     return OnnxValue.of(
         graph.pad(graph.stored(value), np.maximum(widths, 0)[list(value.order)], filler), value.order
     )
-
-
-@RULES.converts("Resize Upsample", limits.constant_operands, limits.nearest)
-def resize(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
-    """Repeating by whole factors is folded into the convolution that follows."""
-    value, sizes = node.input(), node.argument("sizes", position=3)
-    default = ("half_pixel", "round_prefer_floor") if node.opset > 10 else ("asymmetric", "floor")
-    origin = node.argument("coordinate_transformation_mode", default[0])
-    rounding = node.argument("nearest_mode", default[1])
-    is_centred = origin in ("half_pixel", "pytorch_half_pixel") and rounding.startswith("round")
-    given = np.array(sizes) if sizes else node.input(2 if node.opset > 10 else 1).data
-    checked_shape([*np.ceil(np.maximum(given, 1)), 1 if sizes else value.tensor.size])
-    if not node.argument("axes") and node.argument("keep_aspect_ratio_policy", "stretch") == "stretch":
-        scales = given / value.shape if sizes else given
-        if not (scales % 1).any() and (is_centred or (origin, rounding) == ("asymmetric", "floor")):
-            factors = [int(scales[axis]) for axis in value.order]
-            return OnnxValue.of(graph.repeat(graph.stored(value), factors), value.order)
-    if node.opset <= 10:
-        raise ValueError("before opset 11 the factors must be whole")
-    return pick(graph, node)

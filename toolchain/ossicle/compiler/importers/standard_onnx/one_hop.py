@@ -13,7 +13,12 @@ from ossicle.compiler.importers.rules import printable
 from ossicle.compiler.importers.standard_onnx import import_standard_model
 from ossicle.compiler.importers.standard_onnx.open_sizes import changed_by_one, open_axes
 from ossicle.compiler.importers.standard_onnx.rounding import without_rounding
-from ossicle.compiler.importers.standard_onnx.runtime import NotRunnableError, OnnxReference, declared_inputs
+from ossicle.compiler.importers.standard_onnx.runtime import (
+    NotRunnableError,
+    OnnxReference,
+    declared_inputs,
+    is_whole,
+)
 from ossicle.compiler.importers.standard_onnx.settings import shape_text
 from ossicle.compiler.importers.standard_onnx.streaming import with_state
 from ossicle.support.errors import InputError
@@ -21,9 +26,12 @@ from ossicle.support.errors import InputError
 
 def import_one_hop(model: onnx.ModelProto, state: Mapping[str, str] | None, path: Path) -> Graph:
     model = onnx.inliner.inline_local_functions(model)
-    if open_axes(model):
-        return _import_open(model, state, path)
-    return import_fixed(model, state, path, {})
+    try:
+        return _import_open(model, state, path) if open_axes(model) else import_fixed(model, state, path, {})
+    except InputError as error:
+        whole = [printable(each.name) for each in declared_inputs(model) if is_whole(each)]
+        advice = [f"If input {name!r} never changes, fix it with --constant {name}=VALUE" for name in whole]
+        raise InputError("\n".join([str(error), *advice])) from error
 
 
 def import_fixed(
@@ -50,16 +58,17 @@ def _closed(graph: Graph, model: onnx.ModelProto, state: Mapping[str, str], path
 
 
 def _import_open(model: onnx.ModelProto, state: Mapping[str, str] | None, path: Path) -> Graph:
-    reference = None
     try:
+        graph = import_standard_model(model, path)
         reference = OnnxReference(model)
         reference.call({})
+    except InputError as error:
+        raise InputError(
+            f"{error}\nThe sizes that it leaves open were taken as one; {_advice(model)}"
+        ) from error
     except NotRunnableError as error:
-        if reference is None:
-            import_standard_model(model, path)  # An operator that is at fault is better named by this.
         cause = "it does not run with one for the sizes that it leaves open"
         raise InputError(f"{path}: {cause}; {_advice(model)} (onnxruntime: {error})") from error
-    graph = import_standard_model(model, path)
     # A caller who keeps the state still feeds it back.
     feedback = _pairs(graph, model, state or None, path)
     kept = {} if state == {} else feedback
@@ -71,7 +80,9 @@ def _import_open(model: onnx.ModelProto, state: Mapping[str, str] | None, path: 
         if len(clips) == 1 and clips[0].is_given_by(OnnxReference(streamed), feedback | added):
             result = _closed(import_standard_model(streamed, path), streamed, kept | added, path)
             result.file_inputs = [tensor.name for tensor in graph.inputs]
-            result.streamed_along = clips[0].title
+            result.notes.append(
+                f"exported for whole clips, it now takes one step a call along {clips[0].title}"
+            )
             return result
     raise InputError(
         f"{path}: {' and '.join(clip.title for clip in clips)} is open, and one step at a time along it "

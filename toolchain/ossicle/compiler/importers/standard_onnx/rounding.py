@@ -2,6 +2,16 @@
 
 import onnx
 
+_ROUNDING = (
+    "Ceil",
+    "DynamicQuantizeLinear",
+    "Floor",
+    "QLinearConv",
+    "QLinearMatMul",
+    "QuantizeLinear",
+    "Round",
+)
+
 
 def without_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
     """Rounding hides the patterns by which state is found. A model that has none is given back itself."""
@@ -16,3 +26,11 @@ def without_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
         ):
             node.CopyFrom(onnx.helper.make_node("Identity", node.input[:1], node.output, node.name))
     return plain
+
+
+def rounds(model: onnx.ModelProto) -> bool:
+    """Where a model rounds, sums in another order can land on the other side."""
+    return any(node.op_type in _ROUNDING for node in model.graph.node) or any(
+        tensor.data_type in (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+        for tensor in model.graph.initializer
+    )

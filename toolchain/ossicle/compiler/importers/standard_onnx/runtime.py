@@ -1,14 +1,19 @@
 """A model run by ONNX Runtime, which is the reference for what a file means."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
 
 from ossicle.compiler.tensor import Array
 
 _NEWEST_IR_VERSION = 10
 """Later ones only add number types, and onnxruntime lags behind the onnx package in accepting them."""
+_INPUT_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(each): each for each in map(np.dtype, "?bBhHiIlLefd")}
+_TOO_NEW = ("official support", "NOT_IMPLEMENTED")
+"""In onnxruntime's errors, these mean that the model is valid. ONNX's own, slower reference then runs it."""
 
 
 class NotRunnableError(Exception):
@@ -19,6 +24,16 @@ def declared_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """Older files list their weights among the inputs."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [declared for declared in model.graph.input if declared.name not in weights]
+
+
+def declared_type(declared: onnx.ValueInfoProto) -> np.dtype[Any]:
+    if declared.type.tensor_type.elem_type not in _INPUT_TYPES:
+        raise ValueError(f"input {declared.name!r} must be a tensor of floats, integers or truth values")
+    return _INPUT_TYPES[declared.type.tensor_type.elem_type]
+
+
+def is_whole(declared: onnx.ValueInfoProto) -> bool:
+    return _INPUT_TYPES.get(declared.type.tensor_type.elem_type, np.dtype(float)).kind != "f"
 
 
 def smallest_shape(declared: onnx.ValueInfoProto) -> tuple[int, ...]:
@@ -32,6 +47,7 @@ class OnnxReference:
         import onnxruntime
 
         self.shapes = {declared.name: smallest_shape(declared) for declared in declared_inputs(model)}
+        self._types = {declared.name: declared_type(declared) for declared in declared_inputs(model)}
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
         copy.ir_version = min(model.ir_version, _NEWEST_IR_VERSION)
@@ -47,13 +63,16 @@ class OnnxReference:
                 copy.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # Its errors share no base class.
-            raise NotRunnableError(" ".join(str(error).split())[:200]) from error
+            if not any(cause in str(error) for cause in _TOO_NEW):
+                raise NotRunnableError(" ".join(str(error).split())[:200]) from error
+            self._session = ReferenceEvaluator(copy)
 
     def call(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """Inputs that are not given are zero."""
         zeros = {name: np.zeros(shape, np.float32) for name, shape in self.shapes.items()}
+        typed = {name: np.asarray(values, self._types[name]) for name, values in {**zeros, **feeds}.items()}
         try:
-            return dict(zip(self._outputs, self._session.run(None, {**zeros, **feeds}), strict=True))
+            return dict(zip(self._outputs, self._session.run(None, typed), strict=True))
         except Exception as error:
             raise NotRunnableError(" ".join(str(error).split())[-200:]) from error
 

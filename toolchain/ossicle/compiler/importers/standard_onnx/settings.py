@@ -8,7 +8,7 @@ import onnx
 
 from ossicle.compiler.importers.geometry import checked_shape
 from ossicle.compiler.importers.rules import printable
-from ossicle.compiler.importers.standard_onnx.runtime import declared_inputs, smallest_shape
+from ossicle.compiler.importers.standard_onnx.runtime import declared_inputs, declared_type, smallest_shape
 from ossicle.support.errors import InputError
 from ossicle.support.spelling import did_you_mean
 
@@ -29,12 +29,6 @@ def apply_settings(
             model.graph.initializer.append(_filled(inputs[name], value))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
-    for name, declared in inputs.items():
-        if name not in constants and declared.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
-            name = printable(name)
-            raise InputError(
-                f"{path}: input {name!r} must be float32, or be fixed with --constant {name}=VALUE"
-            )
 
 
 def shape_text(declared: onnx.ValueInfoProto) -> str:
@@ -59,13 +53,10 @@ def _fix_shape(
 
 
 def _filled(declared: onnx.ValueInfoProto, value: float) -> onnx.TensorProto:
-    kind = declared.type.tensor_type.elem_type
-    if kind == onnx.TensorProto.UNDEFINED:
-        raise ValueError(f"input {declared.name!r} is not a tensor")
-    dtype, shape = onnx.helper.tensor_dtype_to_np_dtype(kind), smallest_shape(declared)
+    dtype, shape = declared_type(declared), smallest_shape(declared)
     checked_shape(shape)
     with np.errstate(all="ignore"):
         number = np.array(value, np.float64).astype(dtype)
-    if dtype.kind not in "fiub" or not (np.isfinite(number) if dtype.kind == "f" else number == value):
+    if not (np.isfinite(number) if dtype.kind == "f" else number == value):
         raise ValueError(f"input {declared.name!r} is {dtype}, which cannot hold {value:g}")
     return onnx.numpy_helper.from_array(np.full(shape, number), declared.name)

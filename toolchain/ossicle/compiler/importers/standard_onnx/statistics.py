@@ -8,6 +8,7 @@ import numpy as np
 from ossicle.compiler.importers.geometry import checked_shape
 from ossicle.compiler.importers.standard_onnx import limits
 from ossicle.compiler.importers.standard_onnx.arithmetic import curve, line, plus, power, reduced, times
+from ossicle.compiler.importers.standard_onnx.calls import Calls
 from ossicle.compiler.importers.standard_onnx.limits import RULES
 from ossicle.compiler.importers.standard_onnx.movement import sliced
 from ossicle.compiler.importers.standard_onnx.values import OnnxBuilder, OnnxNode, OnnxValue, channels_last
@@ -70,6 +71,21 @@ def reduce(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     return graph.reshaped(result, [size for axis, size in enumerate(value.shape) if axis not in axes])
 
 
+@RULES.converts("CumProd", limits.constant_operands)
+def running_product(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+    """Products with itself, shifted twice as far each time."""
+    op, value, axis = Calls(graph), node.input(), int(node.input(1).data.item())
+
+    def shifted(steps: int) -> OnnxValue:
+        return op.Pad(value, [-steps, steps] if node.argument("reverse") else [steps, -steps], 1.0, [axis])
+
+    if node.argument("exclusive"):
+        value = shifted(1) if value.shape[axis] > 1 else op.value(np.ones(value.shape))
+    for level in range((value.shape[axis] - 1).bit_length()):
+        value = op.Mul(value, shifted(2**level))
+    return value
+
+
 @RULES.converts("CumSum", limits.constant_operands)
 def running_sum(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     """A product with a triangle of ones."""
@@ -84,10 +100,39 @@ def running_sum(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     )
 
 
-@RULES.converts("BatchNormalization", limits.constant_operands, limits.one_output, limits.not_training)
-def batch_normalisation(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+@RULES.converts("LRN")
+def local_response(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
+    op, value, size = Calls(graph), node.input(), node.argument("size")
+    squares = op.Reshape(op.Pow(value, 2.0), [*value.shape[:2], -1]).transposed([0, 2, 1])
+    means = op.AveragePool(
+        squares, kernel_shape=[size], pads=[(size - 1) // 2, size // 2], count_include_pad=1
+    )
+    level = graph.affine(means, node.argument("alpha", 1e-4), node.argument("bias", 1.0))
+    gain = op.Pow(level, -node.argument("beta", 0.75)).transposed([0, 2, 1])
+    return op.Mul(value, graph.reshaped(gain, value.shape))
+
+
+def _by_computed_statistics(op: Calls, node: OnnxNode) -> list[OnnxValue]:
+    value, running = node.input(), []
+    scale, offset, mean, variance = (
+        op.Reshape(node.input(i), [-1, *[1] * (value.rank - 2)]) for i in range(1, 5)
+    )
+    if node.argument("training_mode") or any(node.wanted[1:]):
+        axes, kept = [0, *range(2, value.rank)], node.argument("momentum", 0.9)
+        mean = op.ReduceMean(value, axes)
+        variance = op.ReduceMean(op.Pow(op.Sub(value, mean), 2.0), axes)
+        pairs = zip(node.inputs[3:], (mean, variance), strict=True)
+        running = [op.Add(op.Mul(old, kept), op.Mul(op.Reshape(new, [-1]), 1 - kept)) for old, new in pairs]
+    gain = op.Mul(scale, op.Pow(op.Add(variance, node.argument("epsilon", 1e-5)), -0.5))
+    return [op.Add(op.Mul(op.Sub(value, mean), gain), offset), *running]
+
+
+@RULES.converts("BatchNormalization")
+def batch_normalisation(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue | list[OnnxValue]:
     """Folded into the layer before it, where that is linear."""
-    scale, offset, mean, variance = (node.input(position).data for position in range(1, 5))
+    if node.argument("training_mode") or any(node.wanted[1:]) or not limits.constant_operands(node):
+        return _by_computed_statistics(Calls(graph), node)
+    scale, offset, mean, variance = (graph.as_float(node.input(position)).data for position in range(1, 5))
     gain, order = scale / np.sqrt(variance + node.argument("epsilon", 1e-5)), channels_last(node.input().rank)
     return graph.affine(OnnxValue.of(graph.arranged(node.input(), order), order), gain, offset - mean * gain)
 
@@ -120,15 +165,13 @@ def layer_normalisation(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
     return [result, mean, power(graph, graph.affine(variance, 1.0, node.argument("epsilon", 1e-5)), -0.5)]
 
 
-@RULES.converts("InstanceNormalization GroupNormalization", limits.constant_operands)
+@RULES.converts("InstanceNormalization GroupNormalization")
 def group_normalisation(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     _, channels, *rest = node.input().shape
     count = channels // node.argument("num_groups", channels) * math.prod(rest)
+    op, places = Calls(graph), np.arange(channels).reshape(channels, *[1] * len(rest))
     gain, offset = (
-        OnnxValue.of(
-            graph.constant(np.repeat(each, channels // each.size).reshape(channels, *[1] * len(rest)))
-        )
-        for each in (node.input(1).data, node.input(2).data)
+        op.Gather(each, places // (channels // each.tensor.size)) for each in map(node.input, (1, 2))
     )
     return line(graph, _normalised(graph, node, count), gain, offset)
 
@@ -142,7 +185,7 @@ def unit_length(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
         )
         floor = 1e-30
     else:
-        axes, floor = node.argument("axes", [0, 2, 3]), 1e-9
+        axes, floor = node.argument("axes", [0, 2, 3]) or range(value.rank), node.argument("epsilon", 1e-9)
         value = plus(graph, value, reduced(graph, value, axes, "mean"), -1.0)
         length = power(graph, reduced(graph, power(graph, value, 2), axes, "mean"), 0.5)
     return times(graph, value, power(graph, graph.affine(length, 1.0, floor), -1))

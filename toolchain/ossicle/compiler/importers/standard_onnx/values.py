@@ -2,14 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import onnx
 
 from ossicle.compiler.importers.builder import GraphBuilder
 from ossicle.compiler.operators.conv import Conv
-from ossicle.compiler.tensor import Array, Tensor
+from ossicle.compiler.operators.real_functions import LARGEST
+from ossicle.compiler.tensor import Array, NumberType, Tensor
+
+FUNCTIONS = (
+    *("AffineGrid", "Attention", "CausalConvWithState", "CenterCropPad", "DynamicQuantizeLinear", "GeGLU"),
+    *("GroupedMatMul", "LinearAttention", "LogCumSumExp", "NegativeLogLikelihoodLoss", "RotaryEmbedding"),
+    *("SoftmaxCrossEntropyLoss", "SwiGLU"),
+)
+"""Operators that the standard defines in terms of others."""
+_FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,13 @@ class OnnxValue:
     tensor: Tensor
     shape: tuple[int, ...]
     order: tuple[int, ...]
+    computed_type: np.dtype[Any] = _FLOAT32
+    parts: "tuple[OnnxValue, ...] | None" = None
+    """Only a sequence has these, and it has nothing else."""
+
+    @classmethod
+    def sequence(cls, parts: Sequence["OnnxValue"]) -> "OnnxValue":
+        return cls(Tensor("sequence", (1,)), (), (), parts=tuple(parts))
 
     @classmethod
     def of(cls, tensor: Tensor, order: Sequence[int] | None = None) -> "OnnxValue":
@@ -39,6 +56,14 @@ class OnnxValue:
         return self.tensor.constant is not None
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.computed_type if self.tensor.constant is None else self.tensor.constant.dtype
+
+    @property
+    def is_whole(self) -> bool:
+        return self.dtype.kind in "iub"
+
+    @property
     def data(self) -> Array:
         if self.tensor.constant is None:
             raise ValueError("an operand should be constant")
@@ -46,6 +71,8 @@ class OnnxValue:
 
     def transposed(self, axes: Sequence[int]) -> "OnnxValue":
         """Nothing moves."""
+        if sorted(axes) != list(range(self.rank)):
+            raise ValueError(f"{list(axes)} is no order of {self.rank} axes")
         return OnnxValue(
             self.tensor, tuple(self.shape[axis] for axis in axes), tuple(map(axes.index, self.order))
         )
@@ -62,6 +89,16 @@ class OnnxNode:
     wanted: tuple[bool, ...]
     """For each output, whether anything reads it."""
     attributes: dict[str, Any]
+    proto: onnx.NodeProto = field(default_factory=onnx.NodeProto)
+    scope: Any = None
+    """The Scope in which a file's node stands."""
+
+    @property
+    def has_body(self) -> bool:
+        """Whether its results are values that other nodes made, in sequences or not."""
+        return self.operator in ("Identity", "If", "Loop", "Scan", *FUNCTIONS) or (
+            "Sequence" in self.operator and self.operator != "ReverseSequence"
+        )
 
     def optional(self, position: int) -> OnnxValue | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -95,16 +132,25 @@ def channels_last(rank: int) -> tuple[int, ...]:
 
 
 class OnnxBuilder(GraphBuilder):
+    visits = 0
+    """Of a file's nodes, so far."""
+
+    def keep_in_float32(self, first: int) -> None:
+        """The layers from this one on are never quantised."""
+        for node in self.nodes[first:]:
+            node.output.number_type = NumberType.FLOAT32
+
     def empty(self, shape: Sequence[int]) -> OnnxValue:
         """With no elements, it is a constant whatever it was cut from."""
         return OnnxValue.of(self.constant(np.zeros(shape, np.float32)))
 
     def as_float(self, value: OnnxValue) -> OnnxValue:
-        """A constant as an operand of a layer."""
+        """As an operand of a layer, which has no infinity."""
         if not value.is_constant:
-            return value
+            return replace(value, computed_type=_FLOAT32)
         with np.errstate(over="ignore"):
-            return OnnxValue.of(self.constant(np.asarray(np.nan_to_num(value.data.astype(np.float32)))))
+            values = np.clip(np.nan_to_num(value.data.astype(np.float32)), -LARGEST, LARGEST)
+        return OnnxValue.of(self.constant(np.asarray(values)))
 
     def stored(self, value: OnnxValue) -> Tensor:
         return self.reshape(value.tensor, value.stored_shape)
@@ -154,7 +200,8 @@ class OnnxBuilder(GraphBuilder):
                 else self.reshape(source, [source.size // channels, channels])
             )
         weight, bias = (
-            np.broadcast_to(np.ravel(term), source.channels).astype(np.float32) for term in (gain, offset)
+            np.broadcast_to(np.ravel(term), source.channels).astype(np.float32).clip(-LARGEST, LARGEST)
+            for term in (gain, offset)
         )
         fields = {"weight": weight.reshape(-1, 1, 1, 1), "bias": bias, "depthwise": True, "clamp": clamp}
         return OnnxValue(self.add(Conv, [source], source.shape, None, **fields), value.shape, value.order)

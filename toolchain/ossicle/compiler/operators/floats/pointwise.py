@@ -16,11 +16,8 @@ from ossicle.compiler.operators.elementwise import Film
 from ossicle.compiler.operators.floats import exponentials
 from ossicle.compiler.operators.floats.layer import FloatLayer, clamped
 from ossicle.compiler.operators.formula import FORMULAS, Formula
-from ossicle.compiler.operators.real_functions import LIBRARY_FUNCTIONS, REAL_FUNCTIONS
+from ossicle.compiler.operators.real_functions import LIBRARY_FUNCTIONS, REAL_FUNCTIONS, tamed
 from ossicle.compiler.tensor import Array
-
-_LARGEST = 2.0**50
-_SMALLEST = 2.0**-126
 
 _IN_SINGLE: dict[str, tuple[Callable[..., Array], str]] = {
     "exp": (exponentials.exp, "float_exp(value)"),
@@ -45,6 +42,7 @@ _IN_SINGLE: dict[str, tuple[Callable[..., Array], str]] = {
             "round": "rintf(value)",
             "sign": "(float)((value > 0) - (value < 0))",
             "steps": "(float)ossicle_nearest(ossicle_fdiv(value, {scale}), (int32_t){low}, (int32_t){high})",
+            "trunc": "truncf(value)",
         }.items()
     },
 }
@@ -73,10 +71,6 @@ _ARITHMETIC = {
 }
 
 
-def _tamed(values: Array) -> Array:
-    return np.asarray(np.clip(np.nan_to_num(values.astype(np.float32)), -_LARGEST, _LARGEST))
-
-
 @dataclass(frozen=True)
 class FloatFunction:
     """One of REAL_FUNCTIONS. Its results are always finite."""
@@ -91,8 +85,6 @@ class FloatFunction:
         options = {each.name: each.default for each in parameters if each.default is not each.empty} | options
         if name == "power" and options["exponent"] in _POWERS:
             return cls(_POWERS[options["exponent"]], {})
-        if name == "log":
-            options["floor"] = max(options["floor"], _SMALLEST)
         return cls(
             name,
             {
@@ -104,8 +96,8 @@ class FloatFunction:
     def __call__(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
             if self.name in _IN_SINGLE:
-                return _tamed(_IN_SINGLE[self.name][0](values, **self.options))
-            return _tamed(REAL_FUNCTIONS[self.name](values.astype(np.float64), **self.options))
+                return tamed(_IN_SINGLE[self.name][0](values, **self.options))
+            return tamed(REAL_FUNCTIONS[self.name](values.astype(np.float64), **self.options))
 
     @property
     def in_c(self) -> str:
@@ -136,8 +128,7 @@ class FloatCurve(FloatLayer[Curve]):
 class FloatElementwise(FloatLayer[Broadcast]):
     def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
         with np.errstate(all="ignore"):
-            results = self.meaning.run_float(inputs, state, observe)
-        return _tamed(results) if isinstance(self.meaning, Formula) else results
+            return self.meaning.run_float(inputs, state, observe)
 
     def portable_kernel(self) -> Kernel:
         node = self.meaning

@@ -1,4 +1,4 @@
-"""Pooling, norms and softmax in float32."""
+"""Pooling, norms, matrix products and softmax in float32."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from ossicle.compiler.graph import Observer, State
 from ossicle.compiler.kernel import Constant, Kernel
 from ossicle.compiler.operators.floats import exponentials
 from ossicle.compiler.operators.floats.layer import FloatLayer, clamped
+from ossicle.compiler.operators.matmul import MatMul
 from ossicle.compiler.operators.pool import Pool
 from ossicle.compiler.operators.rms_norm import RmsNorm
 from ossicle.compiler.operators.softmax import Softmax
@@ -74,3 +75,15 @@ class FloatSoftmax(FloatLayer[Softmax]):
         kernel = self._kernel("softmax")
         kernel.functions, kernel.in_place = [exponentials.in_c()], (0,)
         return kernel
+
+
+@dataclass(eq=False, kw_only=True)
+class FloatMatMul(FloatLayer[MatMul]):
+    def run_float(self, inputs: list[Array], state: State, observe: Observer) -> Array:
+        first, second = (np.moveaxis(each, -1, 0) for each in self.meaning.matrices(inputs))
+        return np.asarray(
+            sum(rows[:, :, None] * columns[:, None] for rows, columns in zip(first, second, strict=True))
+        )
+
+    def portable_kernel(self) -> Kernel:
+        return self._kernel("matmul")
