@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ossicle.compiler.graph import Graph
+from ossicle.compiler.importers.feedback import close_loops, note_unpaired
 from ossicle.support.errors import InputError
 
 SUFFIXES = (".onnx", ".tflite")
@@ -23,16 +24,15 @@ def import_model(
     """The one-hop graph in any file: quantised if the file is, and otherwise float."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} is not a .tflite or .onnx file")
-    if path.suffix.lower() == ".onnx":
-        return import_onnx(path, state, shapes, constants)
-    if shapes or constants:
+    is_onnx = path.suffix.lower() == ".onnx"
+    if not is_onnx and (shapes or constants):
         raise InputError("--shape and --constant apply to an .onnx file")
-    return import_tflite(path, state)
+    graph = import_onnx(path, state, shapes, constants) if is_onnx else import_tflite(path, state)
+    return note_unpaired(graph) if state is None else graph
 
 
 def import_tflite(path: Path, state: Mapping[str, str] | None = None) -> Graph:
     """An int8 model is a quantised graph that keeps TFLite's arithmetic. Any other is a float graph."""
-    from ossicle.compiler.importers.feedback import close_loops
     from ossicle.compiler.importers.tflite import import_int8
     from ossicle.compiler.importers.tflite.flatfile import read_subgraphs
     from ossicle.compiler.importers.tflite.floats import is_real_valued

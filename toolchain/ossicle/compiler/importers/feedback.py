@@ -6,6 +6,7 @@ from pathlib import Path
 from ossicle.compiler.graph import Graph
 from ossicle.compiler.importers.rules import printable
 from ossicle.compiler.passes.raising import raise_stateful
+from ossicle.compiler.passes.running_totals import keep_totals_in_float
 from ossicle.compiler.passes.state import keep_state
 from ossicle.compiler.passes.state_pairs import find_state_pairs
 from ossicle.compiler.tensor import Tensor, bare_shape
@@ -22,6 +23,19 @@ def close_loops(graph: Graph, state: Mapping[str, str] | None, path: Path) -> Gr
         keep_state(graph, pairs)
     if not graph.is_quantised:
         raise_stateful(graph)
+        keep_totals_in_float(graph)
+    return graph
+
+
+def note_unpaired(graph: Graph) -> Graph:
+    """Where the search left an input that has an output's shape, the user may know better."""
+    for stored in graph.inputs[1:]:
+        alike = [each for each in graph.outputs[1:] if bare_shape(each.shape) == bare_shape(stored.shape)]
+        if alike:
+            old, new = printable(stored.name), printable(alike[0].name)
+            graph.notes.append(
+                f"input {old!r} is the caller's; if it is state, name every pair, as in --state {old}={new}"
+            )
     return graph
 
 

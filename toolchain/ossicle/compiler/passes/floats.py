@@ -22,6 +22,8 @@ _LARGEST_GATE_TERM = 2000
 """Input times weight. Past this, a gate's sum would have too few fraction bits."""
 _LARGEST_SCORE = 500
 """Of a softmax. More than this is a mask, beside which the scores would have no bits left."""
+_AS_INFINITY = 1e9
+"""What exporters fill masked places with."""
 
 
 def plan_floats(graph: Graph, precise: Collection[str] = ()) -> None:
@@ -60,6 +62,10 @@ def _has_no_integer_form(node: Operator) -> bool:
     if isinstance(node, Recurrent):
         largest = node.inputs[0].extent.peak * float(np.abs(node.weight_ih).max())
         return bool(largest * 2 ** node.spare_input_bits() > _LARGEST_GATE_TERM)
+    if (_is_cheap(node) or isinstance(node, Curve)) and any(
+        each.extent.peak >= _AS_INFINITY for each in node.inputs
+    ):
+        return True
     if isinstance(node, Softmax):
         return node.inputs[0].extent.peak > _LARGEST_SCORE or node.output.channels > MAX_CLASSES
     return NumberType.INT16 not in node.number_types or (isinstance(node, Curve) and not node.fits_table)

@@ -8,6 +8,8 @@ from ossicle.compiler.tensor import Range, Tensor
 
 _WIDEST_PEAK_RATIO = 4
 """A tensor that other layers read gives up at most two bits."""
+_MASK_RATIO = 256
+"""A term so much larger than the other is a mask, and says nothing of the digits that count."""
 
 
 def share_residual_scales(graph: Graph) -> None:
@@ -21,6 +23,8 @@ def share_residual_scales(graph: Graph) -> None:
         addends.update(tensor for tensor in node.inputs if graph.only_reader(tensor) is node)
         group = set().union(*(groups.get(tensor, {tensor}) for tensor in (*node.inputs, node.output)))
         peak = max(tensor.extent.peak for tensor in group)
+        if peak > _MASK_RATIO * min(tensor.extent.peak for tensor in group):
+            continue
         if all(peak <= _WIDEST_PEAK_RATIO * tensor.extent.peak for tensor in group - addends):
             groups |= dict.fromkeys(group, group)
     shared = {

@@ -1,25 +1,62 @@
 """Finds the inputs that a caller is meant to feed from outputs. Equal shapes alone never decide it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from ossicle.compiler.graph import Graph
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.operators.recurrent import Lstm
-from ossicle.compiler.passes.patterns.algebra import Algebra
+from ossicle.compiler.passes.dead_code import needed_nodes
+from ossicle.compiler.passes.patterns.algebra import Algebra, factored, factors_of
 from ossicle.compiler.passes.patterns.cells import find_runs
 from ossicle.compiler.passes.patterns.elements import matches, positions_in, require
 from ossicle.compiler.passes.scans import find_scans
 from ossicle.compiler.tensor import Array, Tensor, bare_shape
 
-_STATE_WORDS = {"state", "states", "cache", "caches", "hidden", "cell", "memory", "history", "h", "c"}
-_SIDE_WORDS = {"in", "input", "out", "output", "next", "new", "prev", "previous", "old", "last"}
+_STATE_WORDS = {
+    *(
+        "state",
+        "states",
+        "cache",
+        "caches",
+        "hidden",
+        "cell",
+        "memory",
+        "mem",
+        "history",
+        "buffer",
+        "buffers",
+        "buf",
+    ),
+    *("context", "carry", "kv", "h", "c", "hx", "cx"),
+}
+_TIME_WORDS = {
+    "next",
+    "new",
+    "updated",
+    "present",
+    "prev",
+    "previous",
+    "old",
+    "last",
+    "past",
+    "init",
+    "initial",
+    "final",
+}
+_SIDE_WORDS = {"in", "input", "out", "output", *_TIME_WORDS}
+_LEAST_KEPT = 0.8
+"""Of its old value, by a running average."""
 
 
-def find_state_pairs(graph: Graph) -> dict[Tensor, Tensor]:
-    """By input, its output. One input at least is left."""
+def find_state_pairs(graph: Graph, names: Mapping[str, str] | None = None) -> dict[Tensor, Tensor]:
+    """By input, its output. One input at least is left.
+
+    A file that shuffles its inputs and outputs gives `names`: what their author called them, where it knows.
+    """
+    in_order, names = names is None, names or {}
     pairs: dict[Tensor, Tensor] = {}
 
     def take(is_pair: Callable[[Tensor, Tensor], bool]) -> None:
@@ -33,31 +70,53 @@ def find_state_pairs(graph: Graph) -> dict[Tensor, Tensor]:
                 if is_free and fits and is_pair(stored, written):
                     pairs[stored] = written
 
-    def follows_pair(stored: Tensor, written: Tensor) -> bool:
-        places = graph.inputs.index(stored), graph.outputs.index(written)
-        return min(places) > 0 and pairs.get(graph.inputs[places[0] - 1]) is graph.outputs[places[1] - 1]
+    def is_beside_pair(stored: Tensor, written: Tensor) -> bool:
+        """A setting and a score may well come next, and both be one number."""
+        old, new = graph.inputs.index(stored), graph.outputs.index(written)
+        sides = (-1, 1) if is_unlike_signal(stored) else (-1,)
+        return (
+            min(old, new) > 0
+            and (stored.size > 1 or depends(stored, written))
+            and any(
+                pairs.get(graph.inputs[old + side]) is graph.outputs[new + side]
+                for side in sides
+                if old + side < len(graph.inputs) and new + side < len(graph.outputs)
+            )
+        )
+
+    def is_named_pair(stored: Tensor, written: Tensor) -> bool:
+        old, new = (_words(names.get(tensor.name, tensor.name)) for tensor in (stored, written))
+        first, second = ([word for word in words if word not in _SIDE_WORDS] for words in (old, new))
+        is_state = not _STATE_WORDS.isdisjoint(first) or not _TIME_WORDS.isdisjoint(old + new)
+        if in_order and (stored is graph.inputs[0]):
+            return False
+        is_word = any(map(str.isalpha, first)) and in_order and is_unlike_signal(stored) and stored.size > 1
+        return _are_alike(first, second) and (is_state or is_word)
+
+    def depends(stored: Tensor, written: Tensor) -> bool:
+        return any(stored in node.inputs for node in needed_nodes(graph, [written]))
+
+    def is_unlike_signal(stored: Tensor) -> bool:
+        return bare_shape(stored.shape) != bare_shape(graph.inputs[0].shape)
 
     if len(graph.inputs) > 1 and not graph.is_quantised:
         take(_Structure(graph).closes_loop)
-    take(lambda stored, written: stored is not graph.inputs[0] and _named_alike(stored.name, written.name))
+    take(is_named_pair)
     known = 0
-    while known < len(pairs) and not graph.is_quantised:
+    while known < len(pairs) and in_order:
         known = len(pairs)
-        take(follows_pair)
+        take(is_beside_pair)
     return {stored: pairs[stored] for stored in graph.inputs if stored in pairs}
 
 
-def _named_alike(stored: str, written: str) -> bool:
-    """As `cache_in_2` and `cache_out_2`, or `state` and `stateN`."""
-    first, second = (
-        [
-            word
-            for word in map(str.lower, re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name))
-            if word not in _SIDE_WORDS
-        ]
-        for name in (stored, written)
-    )
-    return not _STATE_WORDS.isdisjoint(first) and second in (first, [*first, "n"])
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)]
+
+
+def _are_alike(stored: list[str], written: list[str]) -> bool:
+    """As `cache_2` and `cache_2`, `state` and `stateN`, or `h0` and `hn`."""
+    stem = "".join(stored)
+    return bool(stem) and (stored == written or "".join(written) == stem.removesuffix("0") + "n")
 
 
 class _Structure:
@@ -89,7 +148,23 @@ class _Structure:
 
         found = matches(closed, range(len(self._loops)))
         self._loops = [loop for index, loop in enumerate(self._loops) if index not in found]
-        return bool(found) or _shifts(old, new) or self._holds_last_hop(old, new)
+        is_later = (
+            stored is not self._algebra.graph.inputs[0] and written is not self._algebra.graph.outputs[0]
+        )
+        return (
+            bool(found)
+            or _shifts(old, new)
+            or self._holds_last_hop(old, new)
+            or (is_later and bool(matches(lambda ids: self._accumulates(old, ids), [new])))
+        )
+
+    def _accumulates(self, old: Array, new: Array) -> None:
+        """A counter, a running average, or a running sum of values that are no input themselves."""
+        kept, rest = factored(self._algebra.terms(new), old)
+        require(len(kept) == 1 and not kept[0].factors and rest)
+        shares = kept[0].coefficient
+        is_mix = any(self._algebra.source(each) in self._algebra.graph.inputs for each in factors_of(rest))
+        require(shares.min() >= _LEAST_KEPT and (shares.max() < 1 or (shares.max() == 1 and not is_mix)))
 
     def _holds_last_hop(self, old: Array, new: Array) -> bool:
         """Whether a convolution reads them as the same channels at neighbouring places."""
