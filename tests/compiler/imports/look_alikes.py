@@ -31,7 +31,10 @@ def deep_filter():
         return result, level, unit, frames, h
 
     layers = {"gru": nn.GRUCell(16, 16), "taps": nn.Linear(16, 48), "gains": nn.Linear(16, 8)}
-    layers |= {"bank": nn.Parameter(torch.rand(BINS, 8) / 4), "groups": nn.Parameter(torch.randn(4, 6, 4) / 3)}
+    layers |= {
+        "bank": nn.Parameter(torch.rand(BINS, 8) / 4),
+        "groups": nn.Parameter(torch.randn(4, 6, 4) / 3),
+    }
     shapes = {"x": (1, BINS, 2), "a": (1, 8), "b": (1, 8), "d": (1, 3, 8, 2), "e": (1, 16)}
     return Net(forward, **layers), shapes
 
@@ -134,9 +137,23 @@ def keyword_head():
     return Net(forward, conv=nn.Conv3d(1, 4, 2), head=nn.Linear(32, 6)), {"x": (1, 1, 3, 4, 5)}
 
 
-CASES = [deep_filter, dual_path, searched_unet, cached_attention, cumulative_norm, waveform_to_waveform, keyword_head]
+CASES = [
+    deep_filter,
+    dual_path,
+    searched_unet,
+    cached_attention,
+    cumulative_norm,
+    waveform_to_waveform,
+    keyword_head,
+]
 
 
 def next_names(shapes):
     """For the outputs. Inputs of one letter get no hint."""
-    return ["y", *(f"z{index}" if len(name) == 1 else f"next_{name.split('_')[-1]}" for index, name in enumerate(list(shapes)[1:]))]
+    return [
+        "y",
+        *(
+            f"z{index}" if len(name) == 1 else f"next_{name.split('_')[-1]}"
+            for index, name in enumerate(list(shapes)[1:])
+        ),
+    ]

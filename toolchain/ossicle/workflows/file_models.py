@@ -43,7 +43,8 @@ def bare_model(spec: ModelSpec) -> Model:
     )
 
     def at_gain(gain: float) -> list[Array]:
-        return samples if gain == 1 else [values * np.float32(gain) for values in samples]
+        pairs = zip(graph.inputs, samples, strict=True)
+        return [values if gain == 1 or each.is_whole else values * np.float32(gain) for each, values in pairs]
 
     model = model_of_graph(spec, graph, at_gain, calibration and file_digest(calibration), on_noise)
     return replace(model, given_files=[path, *filter(None, [calibration])])
@@ -77,8 +78,7 @@ def model_of_graph(
 
     content = digest(hashlib.sha256(graph.source).hexdigest() if graph.source else file_digest(path))
     notes = ["calibrated on noise (--timing-only): time and size hold, but accuracy does not"] * stand_in
-    if graph.streamed_along:
-        notes.append(f"exported for whole clips, it now takes one step a call along {graph.streamed_along}")
+    notes += graph.notes
     if loops := ", ".join(f"{name} from {output}" for name, output in graph.feedback.items()):
         notes.append(f"state is kept inside the network: {loops}")
     return Model(

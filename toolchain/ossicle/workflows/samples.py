@@ -39,7 +39,8 @@ def made_up_samples(inputs: list[Tensor]) -> list[Array]:
     def noise(tensor: Tensor) -> Array:
         shape = (MADE_UP_SAMPLES, *tensor.shape)
         if tensor.quantisation is None:
-            return random.standard_normal(shape, np.float32)
+            values = random.standard_normal(shape, np.float32)
+            return (values > 0).astype(np.float32) if tensor.is_whole else values
         return random.integers(tensor.format.low, tensor.format.high, shape, endpoint=True).astype(
             tensor.dtype
         )
@@ -61,7 +62,10 @@ def read_samples(path: Path, inputs: list[Tensor], with_state: Sequence[str] = (
         chosen = list(arrays.values())
     else:
         found = "one unnamed array" if list(arrays) == ["arr_0"] else f"the arrays {list(arrays)}"
-        raise InputError(f"{path} holds {found}; the model needs an .npz with one for each of {names}")
+        raise InputError(
+            f"{path} holds {found}; the model needs an .npz with one for each of {names}"
+            ". If one is state, name it with --state IN=OUT; if it never changes, use --constant"
+        )
     samples = [_checked(path, values, tensor) for values, tensor in zip(chosen, inputs, strict=True)]
     if len({len(values) for values in samples}) > 1:
         raise InputError(f"{path}: its arrays hold different numbers of samples: {list(map(len, samples))}")

@@ -85,12 +85,16 @@ def find_state_pairs(graph: Graph, names: Mapping[str, str] | None = None) -> di
         )
 
     def is_named_pair(stored: Tensor, written: Tensor) -> bool:
-        old, new = (_words(names.get(tensor.name, tensor.name)) for tensor in (stored, written))
-        first, second = ([word for word in words if word not in _SIDE_WORDS] for words in (old, new))
-        is_state = not _STATE_WORDS.isdisjoint(first) or not _TIME_WORDS.isdisjoint(old + new)
+        old, new = (names.get(tensor.name, tensor.name) for tensor in (stored, written))
+        first, second = _stem(old), _stem(new)
+        is_state = not _STATE_WORDS.isdisjoint(first) or not _TIME_WORDS.isdisjoint(_words(f"{old} {new}"))
         if in_order and (stored is graph.inputs[0]):
             return False
-        is_word = any(map(str.isalpha, first)) and in_order and is_unlike_signal(stored) and stored.size > 1
+        # Where the signal's own names are not alike, those that are can only be state.
+        is_odd = is_unlike_signal(stored) or not _are_alike(
+            *(_stem(each[0].name) for each in (graph.inputs, graph.outputs))
+        )
+        is_word = any(map(str.isalpha, first)) and in_order and is_odd
         return _are_alike(first, second) and (is_state or is_word)
 
     def depends(stored: Tensor, written: Tensor) -> bool:
@@ -111,6 +115,10 @@ def find_state_pairs(graph: Graph, names: Mapping[str, str] | None = None) -> di
 
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)]
+
+
+def _stem(name: str) -> list[str]:
+    return [word for word in _words(name) if word not in _SIDE_WORDS]
 
 
 def _are_alike(stored: list[str], written: list[str]) -> bool:
