@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from ossicle.compiler.precision import Twins
     from ossicle.device.build import Firmware
 
-_COMPILE_SOURCES = ("workflows/build.py", "workflows/precision.py", "compiler", "formats/library", FIRMWARE)
+_COMPILE_SOURCES = (
+    *("workflows/build.py", "workflows/precision.py", "workflows/stand_ins.py"),
+    *("compiler", "formats/library", FIRMWARE),
+)
 # With no front end, only the stack and the serial application, which keeps a timing for each layer.
 _BARE_FAST_DATA, _BARE_FAST_DATA_A_LAYER, _BARE_FAST_CODE = 7 * 1024, 8, 4 * 1024
 
@@ -71,9 +74,10 @@ class Build:
     def compiled(self) -> "CompiledNetwork":
         from ossicle.compiler.calibration import Ranges
         from ossicle.compiler.driver import compile_network
+        from ossicle.workflows.stand_ins import with_unshared_loops
 
         self._check_size()
-        return compile_network(
+        compiled = compile_network(
             self.model.graph,
             Ranges.load(self._precision / "ranges.json") if self._precision else self.model.ranges,
             backend=self.backend,
@@ -83,6 +87,7 @@ class Build:
             prefix=self.prefix,
             precise=self.precise,
         )
+        return with_unshared_loops(compiled) if self.model.timing_only else compiled
 
     @property
     def precise(self) -> list[str]:
