@@ -1,31 +1,40 @@
-"""Profiling, comparison and budgets from Python. examples/profile_pruning.py shows their use."""
+"""Profiling, comparison, budgets and fitting from Python. examples/profile_pruning.py shows their use."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ossicle.audio.recording import recording_or_demo
 from ossicle.device.site import EMULATED, Site
 from ossicle.evaluation import ClipSet, Evaluation, evaluate
 from ossicle.evaluation.quality import check_quality
+from ossicle.evaluation.validation import Validation
 from ossicle.reporting.budget import Budget, check_report
 from ossicle.reporting.comparison import Change, Comparison, compare
+from ossicle.reporting.fit import Candidate, Fit
 from ossicle.reporting.report import Layer, Limit, Report, Timing
 from ossicle.reporting.spreadsheet import to_csv
+from ossicle.support import extras
 from ossicle.support.errors import CheckError, InputError, OssicleError, ToolError
 from ossicle.workflows import deploy, measure
 from ossicle.workflows.build import Build
 from ossicle.workflows.engines import Engine, open_engine
+from ossicle.workflows.fit import Fitter, Teaching
+from ossicle.workflows.fit_search import Goal
 from ossicle.workflows.folders import results_folder
 from ossicle.workflows.loading import open_model
 from ossicle.workflows.spec import ModelSpec as UserModel
 
 __all__ = [
     "Budget",
+    "Candidate",
     "Change",
     "CheckError",
     "ClipSet",
     "Comparison",
     "Engine",
     "Evaluation",
+    "Fit",
     "InputError",
     "Layer",
     "Limit",
@@ -40,6 +49,7 @@ __all__ = [
     "check_report",
     "compare",
     "evaluate",
+    "fit",
     "open_engine",
     "profile",
     "profile_attached",
@@ -104,3 +114,42 @@ def profile_attached(
     """Profile a board that `ossicle deploy` has already flashed. Nothing is built or written to it."""
     site = Site(Site.choose(board).target, emulate=False, port=port, probe=probe)
     return measure.profile_attached(site, recording_or_demo(body, mic, body_channel, trust_pairs))
+
+
+def fit(
+    model: str | Path,
+    out: str | Path,
+    budget: Budget,
+    *,
+    core: str | None = None,
+    clock_hz: int | None = None,
+    data: str | Path | Sequence[str | Path] = (),
+    noise: str | Path | Sequence[str | Path] = (),
+    sensor: str | None = None,
+    trust_pairs: bool = False,
+    body_channel: str | int | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    backend: str = "tuned",
+    optimise: str = "balanced",
+) -> Fit:
+    """`ossicle fit`. The result's `passed` says whether anything fits, and its `verdict` what or why not."""
+    goal = Goal(Site.choose(core=core, clock_hz=clock_hz), budget, backend, optimise)
+    fitter = Fitter(UserModel(model), goal, Path(out).expanduser())
+    if not data:
+        if noise or sensor or trust_pairs or (body_channel, steps, batch) != (None, None, None):
+            raise InputError(
+                "--noise, --sensor, --trust-pairs, --body-channel, --steps and --batch go with --data"
+            )
+        return fitter.run(None)
+    extras.require("train", "--data")
+    from ossicle.training.fine_tuner import FineTuner, TrainingSources
+
+    recipe = fitter.stored.recipe
+    sources = TrainingSources(_names(data), _names(noise), sensor, trust_pairs, body_channel)
+    tuner = FineTuner(recipe, sources, steps, batch)
+    return fitter.run(Teaching(tuner, partial(Validation(tuner.clips, recipe.rate).score, backend=backend)))
+
+
+def _names(sources: str | Path | Sequence[str | Path]) -> list[str]:
+    return [str(sources)] if isinstance(sources, str | Path) else list(map(str, sources))

@@ -25,6 +25,7 @@ COMMANDS = (
     "record",
     "train",
     "prune",
+    "fit",
     "evaluate",
     "export",
     "bench",

@@ -1,5 +1,6 @@
 """Finds a model's recipe, weights and calibration: shipped, in a run folder, or named by a recipe."""
 
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -45,6 +46,12 @@ class StoredModel:
 
     def has_weights(self, ratio: float) -> bool:
         return self.folder is not None and self.weights_path(ratio).is_file()
+
+    def trained_ratios(self) -> list[float]:
+        names = (path.name for path in self._folder().glob("pruned-*"))
+        pruned = (re.fullmatch(r"pruned-(\d+(?:\.\d+)?)\.safetensors", name) for name in names)
+        ratios = [0.0, *(round(float(match[1]) / 100, 8) for match in pruned if match)]
+        return sorted(filter(self.has_weights, ratios))
 
     def weights_path(self, ratio: float) -> Path:
         return self._folder() / f"{variant(ratio)}.safetensors"

@@ -109,12 +109,12 @@ class TrainingData:
             + (f", {noise}" if self.recipe.uses_mic else "")
             + (f", {len(self.rooms.clips)} rooms" if self.rooms else "")
         )
-        whom = ", ".join(self.validation_speakers[:5]) + (
-            " and others" if self.validation_speakers[5:] else ""
-        )
-        say(
-            f"Validating on {whom}" + ("" if self.held_out else ", the only speaker, so the split is by clip")
-        )
+        say(f"Validating on {self.validated_on}")
+
+    @property
+    def validated_on(self) -> str:
+        whom = ", ".join(self.validation_speakers[:5]) + " and others" * (len(self.validation_speakers) > 5)
+        return whom + ("" if self.held_out else ", the only speaker, so the split is by clip")
 
     @property
     def outgrows_pools(self) -> bool:

@@ -1,7 +1,8 @@
 """A run folder: one recipe, its weights, and a record of what made each stage."""
 
 import hashlib
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,9 @@ from typing import Literal
 import filelock
 from pydantic import BaseModel, ValidationError
 
+from ossicle.models.outside import OutsideFamily
+from ossicle.models.recipe import Recipe, read_recipe
+from ossicle.models.store import RECIPE_FILE, find_model
 from ossicle.support import atomic, paths
 from ossicle.support.errors import InputError
 
@@ -41,6 +45,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
+def _copy_of(source: Path) -> str:
+    return f"copy of {digest(source)}"
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -60,6 +68,33 @@ class RunFolder:
             raise InputError(f"{self.path} is in use by another run") from error
         with lock:
             yield
+
+    def check_holds(self, recipe: Recipe, given: Mapping[str, Path]) -> None:
+        """Refuse a folder of another run. `given` are the files that this one starts from, by name."""
+        if (path := self.path / RECIPE_FILE).exists():
+            as_data = isinstance(recipe.model, OutsideFamily)
+            held = find_model(path).recipe if as_data else read_recipe(path).imported()
+            if any(getattr(held, key) != getattr(recipe, key) for key in ("model", "front_end", "training")):
+                raise InputError(
+                    f"{self.path} holds a run of another recipe or other options; choose another --out"
+                )
+        for name, source in given.items():
+            if (path := self.path / name).exists():
+                if digest(path) != digest(source):
+                    raise InputError(
+                        f"{self.path} holds another run, whose {name} differs; choose another --out"
+                    )
+            else:
+                self.finished(path.stem, _copy_of(source))
+
+    def take(self, given: Mapping[str, Path]) -> None:
+        """Become a run folder that holds these files."""
+        self.record({})
+        for name, source in given.items():
+            if not (path := self.path / name).exists():
+                self.record({path.stem: Stage(inputs=_copy_of(source))})
+                with atomic.replacing(path) as scratch:
+                    shutil.copyfile(source, scratch)
 
     def stages(self) -> dict[str, Stage]:
         if not self.record_path.exists():

@@ -17,9 +17,9 @@ from ossicle.support import atomic, paths
 from ossicle.support.errors import InputError
 from ossicle.support.progress import say
 from ossicle.training.data import TrainingData, TrainingSources
-from ossicle.training.folder import RunFolder, Stage, digest
+from ossicle.training.folder import RunFolder, digest
 from ossicle.training.phonemes import Labelled
-from ossicle.training.stages import Run, copy_file
+from ossicle.training.stages import Run
 
 __all__ = ["Machines", "TrainingSources", "is_first_process", "prune", "train"]
 
@@ -84,31 +84,18 @@ def _opened(
 ) -> Iterator[Run]:
     """`given` are files that the run starts from, by the names they take in its folder."""
     folder = RunFolder(out)
-    recipe_path = folder.path / RECIPE_FILE
-    if recipe_path.exists():
-        stored = read_recipe(recipe_path).imported()
-        if any(
-            getattr(stored, table) != getattr(recipe, table) for table in ("model", "front_end", "training")
-        ):
-            raise InputError(f"{out} holds a run of another recipe or other options; choose another --out")
-    for name, source in given.items():
-        if (folder.path / name).exists() and digest(folder.path / name) != digest(source):
-            raise InputError(f"{out} holds another run, whose {name} differs; choose another --out")
+    folder.check_holds(recipe, given)
     fabric = machines.launch()
     with ExitStack() as stack:
         torch.set_flush_denormal(True)  # Decaying states and gradients would slow a CPU severalfold.
         stack.callback(torch.set_flush_denormal, False)
         if fabric.is_global_zero:
             stack.enter_context(folder.locked())
-            folder.record({})
+            folder.take(given)
             data.describe()
             say(f"Run folder: {out}")
-            for name, source in given.items():
-                if not (folder.path / name).exists():
-                    folder.record({Path(name).stem: Stage(inputs=f"copy of {digest(source)}")})
-                    copy_file(source, folder.path / name)
             keep_network(folder.path, recipe.model, recipe.frontend, recipe.network())
-            if not recipe_path.exists():
+            if not (recipe_path := folder.path / RECIPE_FILE).exists():
                 atomic.write_text(recipe_path, recipe.to_toml())
         fabric.barrier()
         yield Run(StoredModel(recipe, folder.path), data, folder, fabric)

@@ -1,6 +1,5 @@
 """The stages of a run. Each is skipped when its run folder has it, and resumed when it was cut short."""
 
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -17,7 +16,6 @@ from ossicle.models.pytorch.pruning import choose_channels
 from ossicle.models.pytorch.weights import load_tensors, save_weights
 from ossicle.models.store import StoredModel, variant
 from ossicle.models.weights import Notes
-from ossicle.support import atomic
 from ossicle.support.errors import InputError
 from ossicle.support.progress import say
 from ossicle.training.data import TrainingData
@@ -32,11 +30,6 @@ PHONEME_LEARNING_RATE = 8e-3
 FINE_TUNE_RATE_SHARE = 0.6
 ADAPT_RATE_SHARE = 0.1
 ADAPT_BATCH = 16
-
-
-def copy_file(source: Path, target: Path) -> None:
-    with atomic.replacing(target) as scratch:
-        shutil.copyfile(source, scratch)
 
 
 @dataclass(frozen=True)
