@@ -23,20 +23,8 @@ def add(root, speaker, text=None):
 
 
 def test_any_name_is_a_speaker_and_never_a_split_a_role_or_noise(tmp_path):
-    speakers = [
-        "ana",
-        "Test",
-        "Dev",
-        "train",
-        "noise",
-        "Music",
-        "mic",
-        "body",
-        "noisy",
-        "rirs",
-        "../up",
-        ".x",
-    ]
+    speakers = ["ana", "Test", "Dev", "train", "noise", "Music", "mic", "body", "noisy", "rirs"]
+    speakers += ["../up", ".x"]
     speakers += ["Zoë O'Neil", "李 明", "??", "=1+1", "a" * 300, "eval 2", "fan noise", "ana_2", "0001"]
     takes = {speaker: add(tmp_path / "data", speaker) for speaker in speakers}
     for purpose in ("train", "test"):

@@ -13,7 +13,6 @@ from ossicle.audio.files import Samples
 from ossicle.support import extras
 from ossicle.support.errors import InputError, ToolError
 
-PORTAUDIO_FIX = "sudo apt-get install libportaudio2"
 _SILENT_SECONDS = 5
 # A sound server drops what a stalled program leaves unread, and tells nobody.
 _STALL_SECONDS = 1
@@ -36,7 +35,7 @@ def _portaudio() -> Any:
     try:
         import sounddevice
     except OSError as error:
-        raise ToolError(f"a sound card needs the PortAudio library: {PORTAUDIO_FIX}") from error
+        raise ToolError(f"a sound card needs the PortAudio library: {extras.PORTAUDIO_FIX}") from error
     return sounddevice
 
 

@@ -23,9 +23,9 @@ def read_sentences(path: Path) -> list[str]:
 class Script:
     """Gives the sentence that this speaker has read least often, so a second sitting carries on."""
 
-    def __init__(self, path: Path | None, speaker: str, read_already: Iterable[str]) -> None:
-        self._sentences = read_sentences(path or OWN_SENTENCES)
-        if path is None:  # Speakers who each read a few should not all read the same few.
+    def __init__(self, path: Path, speaker: str, read_already: Iterable[str]) -> None:
+        self._sentences = read_sentences(path)
+        if path == OWN_SENTENCES:  # Speakers who each read a few should not all read the same few.
             first = zlib.crc32(speaker.encode()) % len(self._sentences)
             self._sentences = self._sentences[first:] + self._sentences[:first]
         self._times = Counter(read_already)

@@ -12,9 +12,9 @@ _LEAD_IN_SECONDS = 2
 
 
 class Booth:
-    def __init__(self, sitting: Sitting, screen: Display, script: Script | None, transcribed: bool) -> None:
-        self._sitting, self._screen, self._script, self._transcribed = sitting, screen, script, transcribed
-        self._sentence = ""
+    def __init__(self, sitting: Sitting, screen: Display, script: Script | None) -> None:
+        self._sitting, self._screen, self._script = sitting, screen, script
+        self._sentence: str | None = None
 
     def hands_free(self, takes: int, seconds: float | None, live: bool) -> None:
         def lead_in(waited: float) -> bool:
@@ -29,7 +29,7 @@ class Booth:
             self._prompt()
             if live and self._script:
                 self._sitting.wait(lead_in)
-            if not (take := self._sitting.record(self._text, show, seconds)):
+            if not (take := self._sitting.record(self._sentence, show, seconds)):
                 return
             self._report(take)
 
@@ -50,10 +50,6 @@ class Booth:
                 self._screen.tell(f"Set aside {last.folder.path}")
             if key == "q":
                 return
-
-    @property
-    def _text(self) -> str | None:
-        return self._sentence if self._transcribed and self._script else None
 
     def _next_command(self, keys: Keys) -> str:
         commands, key = {" ": "record"}, ""
@@ -84,7 +80,7 @@ class Booth:
                 key = keys.read() or ("q" if keys.ended else "")
             return key in (" ", "q")
 
-        if take := self._sitting.record(self._text, pressed):
+        if take := self._sitting.record(self._sentence, pressed):
             self._report(take)
         return key
 

@@ -72,9 +72,13 @@ def _with_finite_numbers(command: Callable[..., None]) -> Callable[..., None]:
     return checked
 
 
+def _hook(command: str, name: str) -> Any:
+    return getattr(import_module(f"ossicle.cli.{command}"), name, None) if command in COMMANDS else None
+
+
 def _note_bad_usage(application: typer.Typer, name: str, *arguments: str) -> None:
     """A command that was never reached must not leave its last results to pass for this run's."""
-    if name in COMMANDS and (note := getattr(import_module(f"ossicle.cli.{name}"), "on_bad_usage", None)):
+    if note := _hook(name, "on_bad_usage"):
         command = typer.main.get_group(application).commands[name]
         lenient: dict[str, Any] = {"resilient_parsing": True, "ignore_unknown_options": True}
         with suppress(OssicleError, OSError):
@@ -104,6 +108,8 @@ def _fail(cause: str, exit_code: int) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     application = _application(arguments)
+    if arguments and (complete := _hook(arguments[0], "complete_arguments")):
+        arguments = complete(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name or a sign may not be in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

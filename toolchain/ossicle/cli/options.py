@@ -154,7 +154,7 @@ CardBodyChannel = Annotated[
     typer.Option(
         "--body-channel",
         metavar="CHANNEL",
-        help="The sensor's input on the card: left, right or a number from 1. Default: right.",
+        help="The sensor's input on a card: left, right or a number from 1. Default: right.",
     ),
 ]
 CardRate = Annotated[

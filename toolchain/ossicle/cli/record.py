@@ -26,7 +26,10 @@ def record(
     ] = None,
     sentences: Annotated[
         str | None,
-        typer.Option(metavar="FILE|none", help="What to read, one a line. With none there is no transcript."),
+        typer.Option(
+            metavar="FILE|built-in|none",
+            help="What to read, one a line. Default: built-in, where somebody can see it.",
+        ),
     ] = None,
     keep_flagged: Annotated[
         bool, typer.Option("--keep-flagged", help="Keep a take that clips or whose sensor seems loose.")
@@ -38,34 +41,60 @@ def record(
     sound_card: options.SoundCard = None,
     body_channel: options.CardBodyChannel = None,
     rate: options.CardRate = None,
+    board: options.Board = None,
+    wiring: options.Wiring = None,
+    port: options.Port = None,
+    probe: options.Probe = None,
+    emulate: options.Emulate = False,
+    body: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --emulate, what the body sensor hears.")
+    ] = None,
+    mic: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --emulate, what the microphone hears.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Record pairs of a microphone and a body sensor, with transcripts, from a sound card or a board."""
     from ossicle.audio.channels import channel_index
     from ossicle.audio.corpora.recorded import SpeakerFolder
-    from ossicle.audio.sentences import Script
+    from ossicle.audio.recording import Recording
+    from ossicle.audio.sentences import OWN_SENTENCES, Script
     from ossicle.cli.booth import Booth
     from ossicle.cli.meters import display
+    from ossicle.device.wiring import load_wiring
     from ossicle.support.keys import keyboard
-    from ossicle.workflows.capture import card_capture
+    from ossicle.workflows.capture import CLEAN_DEMO, board_capture, card_capture
     from ossicle.workflows.record import Sitting
 
-    emulate = False
+    on_board, channel = board or emulate or port or probe, channel_index(body_channel)
+    if (body or mic) and not emulate:
+        raise InputError("--body and --mic are played into the emulated board; add --emulate")
+    if on_board and (sound_card or rate or (body_channel and not body)):
+        raise InputError("--sound-card, --rate and --body-channel are for a sound card; a board has --wiring")
+    if wiring and not on_board:
+        raise InputError("--wiring goes with --board or --emulate")
     by_keys = seconds is None and not emulate
     if by_keys and not (os.isatty(0) or Path("/dev/stdin").is_fifo()):
         raise InputError("there is no terminal to take keys from; give --seconds")
-    folder = SpeakerFolder(out, speaker)
-    script = None
-    # A sentence that nobody saw must not become a transcript.
-    if sentences != "none" and (sentences or by_keys or sys.stderr.isatty()):
-        script = Script(Path(sentences) if sentences else None, folder.speaker, folder.texts())
-    source = card_capture(sound_card, channel_index(body_channel), rate)
+    # A sentence that nobody saw, or that a file was played over, must not become a transcript.
+    seen = not emulate and (by_keys or sys.stderr.isatty())
+    sentences = sentences or ("built-in" if seen else "none")
+    folder, script = SpeakerFolder(out, speaker), None
+    if sentences != "none":
+        path = OWN_SENTENCES if sentences == "built-in" else Path(sentences)
+        script = Script(path, folder.speaker, folder.texts())
+    if on_board:
+        played = Recording(body, mic, channel, trust_pairs=True) if body or mic else CLEAN_DEMO
+        source = board_capture(options.site(board, emulate, port, probe), load_wiring(wiring), played)
+    else:
+        source = card_capture(sound_card, channel, rate)
     with source as capture:
         sitting = Sitting(capture, folder, trust_pairs, keep_flagged)
-        say(f"Recording {folder.speaker} from {capture.name}, at {capture.rate} Hz")
+        untranscribed = "" if script else ", with no transcripts"
+        say(f"Recording {folder.speaker} from {capture.name}, at {capture.rate} Hz{untranscribed}")
         try:
             with display() as screen:
-                booth = Booth(sitting, screen, script, transcribed=bool(sentences) or not emulate)
+                booth = Booth(sitting, screen, script)
                 if by_keys:
                     with keyboard() as keys:
                         booth.by_keys(keys, takes)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
+from ctypes.util import find_library
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,6 +16,7 @@ from packaging.requirements import Requirement
 from ossicle.device import gcc
 from ossicle.device.boards import Board
 from ossicle.support.errors import OssicleError
+from ossicle.support.extras import PORTAUDIO_FIX
 from ossicle.support.paths import cache_folder
 
 _USER_EXTRAS = ("scores", "train", "sound", "tflite")
@@ -38,6 +40,8 @@ def examine(board: Board, needs_hardware: bool) -> list[Finding]:
         findings.append(_cross_compiler(board))
     if cache.passed and all(map(find_spec, ("filelock", "requests"))):
         findings.append(_cmsis())
+    if find_spec("sounddevice"):
+        findings.append(_portaudio())
     if all(map(find_spec, ("pyocd", "serial", "elftools"))):
         findings += _hardware(board, needs_hardware)
     return findings
@@ -101,6 +105,12 @@ def _qemu() -> Finding:
         return Finding("QEMU", True, path, required=False)
     detail = f"{program} is not on the PATH; only --core cortex-m55 needs it"
     return Finding("QEMU", False, detail, f"sudo apt-get install {program}", required=False)
+
+
+def _portaudio() -> Finding:
+    if library := find_library("portaudio"):
+        return Finding("PortAudio", True, library, required=False)
+    return Finding("PortAudio", False, "it is missing; only a sound card needs it", PORTAUDIO_FIX, False)
 
 
 def _cache() -> Finding:

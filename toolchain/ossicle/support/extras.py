@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 from ossicle.support.errors import ToolError
 
+PORTAUDIO_FIX = "sudo apt-get install libportaudio2 libasound2-plugins"
 _SCORES = ("pesq", "pystoi", "speechmos", "librosa")
 # A module that two extras bring is put down to the first.
 MODULES = {

@@ -28,6 +28,7 @@ class Take:
     seconds: float
     verdict: Verdict
     kept: bool = False
+    ended_at_gap: bool = False
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -76,6 +77,7 @@ class Sitting:
             whole = self._write(take, itertools.chain([Heard(first.samples)], blocks), until, seconds)
         except soundfile.LibsndfileError as error:
             raise ToolError(f"{folder.path}: cannot write the take; is the disk full?") from error
+        take.ended_at_gap = not whole
         if not whole:
             take.verdict = Verdict([f"samples were lost after {take.seconds:.2f} s, so it ends there"])
         elif take.seconds < SHORTEST_SECONDS:
