@@ -18,6 +18,10 @@ def faded(body):
     return body * np.where(np.arange(len(body)) < len(body) // 2, 1, 0.04)
 
 
+def cut(signal):
+    return signal * (np.arange(len(signal)) // 16000 != 2)
+
+
 def hiss(like):
     return np.random.default_rng(0).normal(0, 1e-3, len(like))
 
@@ -35,6 +39,8 @@ def test_a_good_take_passes_with_gravity_or_one_peak_at_full_scale(judged, pair)
         (lambda mic, body: (mic, (9 * body).clip(-0.4, 0.4)), "flags", "the body sensor is clipping"),
         (lambda mic, body: (mic, (body + 0.95).clip(-1, 1)), "flags", "the body sensor is clipping"),
         (lambda mic, body: (mic, faded(body)), "flags", "seems loose"),
+        (lambda mic, body: (cut(mic), body), "flags", "the microphone cuts out at 2."),
+        (lambda mic, body: (mic, cut(body) + 0.25), "flags", "the body sensor cuts out at 2."),
         (lambda mic, body: (0 * mic, 0 * body), "unusable", "silence"),
         (lambda mic, body: (hiss(mic), body), "unusable", "the microphone holds only"),
         (lambda mic, body: (mic, hiss(body)), "unusable", "loose or unplugged"),

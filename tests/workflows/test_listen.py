@@ -4,6 +4,7 @@ import subprocess
 from functools import cache
 
 import numpy as np
+import onnx
 import pytest
 import soxr
 from scipy.signal import correlate
@@ -145,6 +146,24 @@ def test_from_a_card_to_headphones_in_a_narrow_terminal(server):
     terminal.press("\x03")
     assert terminal.finish() == 130
     assert "dropouts: " in terminal.text.rpartition("Played")[2]
+
+
+@pytest.mark.parametrize(("hears", "channel"), [("mic", 0), ("body", 1)])
+def test_a_model_with_one_input_hears_its_own_channel(server, tmp_path, hears, channel):
+    halving = "net (float[1,32] x) => (float[1,32] y) <float half = {0.5}> { y = Mul(x, half) }"
+    header = '<ir_version: 9, opset_import: ["" : 17]>'
+    onnx.save(onnx.parser.parse_model(header + halving), tmp_path / "net.onnx")
+    (tmp_path / "half.toml").write_text(
+        'version = 1\nname = "half"\nmodel = {family = "imported", file = "net.onnx"}\n[frontend]\n'
+        f'hears = ["{hears}"]\nwindow = 32\nhop = 32\ntaper = "none"\ninput = "waveform"\noutput = "waveform"'
+    )
+    process = server.ossicle("listen", tmp_path / "half.toml", *LISTEN[2:])
+    eventually(lambda: process.poll() is not None or process.stderr.readline().startswith("Listening"))
+    assert process.poll() is None
+    signals = noisy(RATE)[::-1]
+    server.play(np.tile(signals, 30))
+    ears = server.overhear()
+    eventually(lambda: likeness(ears(), signals[channel]) > 0.98)
 
 
 def test_a_stall_is_counted_with_no_terminal(server):

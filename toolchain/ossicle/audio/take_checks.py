@@ -14,13 +14,14 @@ from ossicle.audio.sketch import FRAME, RATE, Sketch, sketched
 from ossicle.support.errors import InputError
 
 SHORTEST_SECONDS = 1
-_NAMES = ("the microphone", "the body sensor")
+NAMES = ("the microphone", "the body sensor")
 # A recording that was normalised touches full scale once or twice.
 _CLIPPED_SAMPLES = 3
 _FLAT_SAMPLES = 10
 _BRIEF_CLIPPING = 2e-4  # Of the time.
 _CLEAN_DB = 20
 _VOICED_DB = 12
+_STILL_DB = -80  # Of a frame's power: under a tenth of a 16-bit step.
 _CONTACT_FRAMES = 9
 # In 44 sound pairs, the sensor fades by 11 dB at most, and a swallow stands 4 dB over speech.
 _FADED_DB = 16
@@ -40,7 +41,7 @@ def judge(mic: Path, body: Path, trusted: bool = False) -> Verdict:
     verdict = Verdict()
     with sketched(mic) as (air,), sketched(body) as (sensor,):
         verdict.unusable += _silence(air, sensor)
-    for name, file in zip(_NAMES, (mic, body), strict=True):
+    for name, file in zip(NAMES, (mic, body), strict=True):
         if clipped := _clipped_samples(file) / air.info.rate:
             brief = clipped < _BRIEF_CLIPPING * max(air.info.seconds, 10)
             line = f"{name} is clipping, for {1000 * clipped:.1f} ms in all; turn its gain down"
@@ -50,24 +51,27 @@ def judge(mic: Path, body: Path, trusted: bool = False) -> Verdict:
     try:
         pair = pairs.from_two_files(mic, body, pairs.PairOptions(trusted=trusted, clean=True))
     except InputError as error:
-        verdict.unusable.append(str(error).replace(str(mic), _NAMES[0]).replace(str(body), _NAMES[1]))
+        verdict.unusable.append(str(error).replace(str(mic), NAMES[0]).replace(str(body), NAMES[1]))
         return verdict
     assert pair.body is not None
     if pair.flaw:
-        verdict.unusable.append(pair.flaw.text.replace(str(mic), _NAMES[0]).replace(str(body), _NAMES[1]))
+        verdict.unusable.append(pair.flaw.text.replace(str(mic), NAMES[0]).replace(str(body), NAMES[1]))
         return verdict
     timing = pair.body.timing
     if timing.delay or timing.drift:
         verdict.remarks.append(f"the body sensor {timing}; training corrects that, and firmware does not")
     speech_db, floor_db = speech_and_floor_db(air)
-    if speech_db - floor_db < _CLEAN_DB:
+    levels = _in_step_db(air, sensor, timing.lag(air.info.seconds / 2))
+    voiced = levels > np.array([[speech_db], [speech_and_floor_db(sensor)[0]]]) - _VOICED_DB
+    if cuts := _cuts(levels, voiced):
+        verdict.flags += cuts
+    elif speech_db - floor_db < _CLEAN_DB:
         verdict.remarks.append(
             f"speech is only {speech_db - floor_db:.0f} dB over the microphone's background, "
             "which training takes as clean"
         )
     else:
-        air_db, sensor_db = _in_step_db(air, sensor, timing.lag(air.info.seconds / 2))
-        verdict.flags += _looseness(air_db, sensor_db, np.flatnonzero(air_db > speech_db - _VOICED_DB))
+        verdict.flags += _looseness(levels[0], levels[1], np.flatnonzero(voiced[0]))
     return verdict
 
 
@@ -102,6 +106,16 @@ def _in_step_db(air: Sketch, sensor: Sketch, lag: float) -> NDArray[np.float64]:
     powers = air.power[max(-frames, 0) :], sensor.power[max(frames, 0) :]
     shared = min(map(len, powers))
     return np.asarray(10 * np.log10(np.stack([power[:shared] for power in powers]) + 1e-12), np.float64)
+
+
+def _cuts(levels: NDArray[np.float64], voiced: NDArray[np.bool_]) -> list[str]:
+    """No live input is perfectly still while the other hears speech. One frame may be the edge of a word."""
+    cut = (levels < _STILL_DB) & voiced[::-1]
+    return [
+        f"{name} cuts out at {frames.argmax() * FRAME / RATE:.1f} s; check its cable, and any noise gate"
+        for name, frames in zip(NAMES, cut[:, :-1] & cut[:, 1:], strict=True)
+        if frames.any()
+    ]
 
 
 def _looseness(air: NDArray[np.float64], sensor: NDArray[np.float64], voiced: NDArray[np.intp]) -> list[str]:

@@ -10,6 +10,7 @@ from ossicle.audio.corpora.recorded import SpeakerFolder
 from ossicle.audio.files import read_audio
 from ossicle.audio.levels import PeakMeter
 from ossicle.audio.recording import Recording
+from ossicle.audio.take_checks import NAMES
 from ossicle.device.checklist import PowerOnStep, StepResult
 from ossicle.device.live_link import LiveLink, LiveStatus
 from ossicle.device.site import Site
@@ -22,7 +23,7 @@ from ossicle.workflows.record import Sitting, Take
 _SPEAKING_SECONDS = 8
 _RATE_TOLERANCE = 0.01
 _COUNTING_SECONDS = 0.03  # By how much a count of hops and one of ticks may differ.
-_NAMES = ("the microphone", "the body sensor")
+_STILL_PEAK = 1e-4
 
 
 def check_board(
@@ -65,10 +66,12 @@ def _check_audio(
             return
         assert take is not None
         status = live.status()
-        yield PowerOnStep.CLOCK, _clock(live, statuses[0], status)
-        yield PowerOnStep.SENSORS, (sensors := _sensors(status))
+        peaks = [np.ptp(read_audio(file, live.rate)) / 2 for file in (take.folder.mic, take.folder.body)]
+        if not status.overruns:  # Each restarts the bus.
+            yield PowerOnStep.CLOCK, _clock(live, statuses[0], status)
+        yield PowerOnStep.SENSORS, (sensors := _sensors(status, peaks))
         if sensors.verdict == "ok" and not take.ended_at_gap:
-            yield PowerOnStep.SPEECH, _speech(take, live.rate)
+            yield PowerOnStep.SPEECH, _speech(take, peaks)
         yield PowerOnStep.STREAM, _stream(status, take)
 
 
@@ -83,12 +86,15 @@ def _clock(live: LiveLink, first: LiveStatus, last: LiveStatus) -> StepResult:
     return StepResult("ok", f"{live.rate} samples a second")
 
 
-def _sensors(status: LiveStatus) -> StepResult:
+def _sensors(status: LiveStatus, peaks: list[float]) -> StepResult:
+    """Digital silence in a pause is no fault. An input that cuts out in speech fails the next step."""
     problems = [
-        f"{name} {'comes and goes' if state.connected else 'sends nothing'}"
-        for name, state in zip(_NAMES, (status.mic, status.body), strict=True)
-        if state and (state.losses or not state.connected)
+        f"{name} sends nothing"
+        for name, state, peak in zip(NAMES, (status.mic, status.body), peaks, strict=True)
+        if state and not state.connected and peak < _STILL_PEAK
     ]
+    if status.sensor_hz and status.body and status.body.losses:
+        problems.append("the accelerometer comes and goes")
     if problems:
         return StepResult("failed", "; ".join(problems), "check its power, its data wire and its slot")
     return StepResult(
@@ -96,12 +102,11 @@ def _sensors(status: LiveStatus) -> StepResult:
     )
 
 
-def _speech(take: Take, rate: int) -> StepResult:
+def _speech(take: Take, peaks: list[float]) -> StepResult:
     if problems := take.verdict.unusable + take.verdict.flags:
         return StepResult("failed", "; ".join(problems), "a wiring file sets each input's slot and gain_db")
-    peaks = (np.ptp(read_audio(file, rate)) / 2 for file in (take.folder.mic, take.folder.body))
     levels = [
-        f"{name} peaks at {20 * np.log10(peak):.0f} dBFS" for name, peak in zip(_NAMES, peaks, strict=True)
+        f"{name} peaks at {20 * np.log10(peak):.0f} dBFS" for name, peak in zip(NAMES, peaks, strict=True)
     ]
     return StepResult("ok", "; ".join(levels + take.verdict.remarks))
 
