@@ -10,7 +10,13 @@ static cost overhead;
 
 static uint32_t less_overhead(uint32_t elapsed, uint32_t own) { return elapsed > own ? elapsed - own : 0; }
 
-__attribute__((noipa)) void stopwatch_lap(cost *total) {
+/* Every lap must cost the same, wherever it is called from. */
+#if __has_attribute(noipa)
+__attribute__((noipa))
+#else
+__attribute__((noinline))
+#endif
+void stopwatch_lap(cost *total) {
     const uint32_t cycles = board_cycles();
     const uint32_t instructions = board_instructions();
     total->cycles += less_overhead(cycles - resumed_at.cycles, overhead.cycles);

@@ -37,7 +37,7 @@
 /* Layers reuse the arena under different types, so no access may move from one layer to another. */
 #define OSSICLE_BARRIER() __asm__ volatile("" ::: "memory")
 
-#ifdef OSSICLE_PROFILE
+#if defined(OSSICLE_PROFILE) || defined(OSSICLE_MEASURE)
 void ossicle_layer_done(int layer);
 void ossicle_stage_done(int stage);
 #define OSSICLE_LAYER_DONE(layer) ossicle_layer_done(layer)

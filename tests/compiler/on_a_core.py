@@ -52,22 +52,26 @@ def self_test(folder, core, compiler="gcc", flags="", processor=None):
     """The library has the prefix `voice`."""
     made = make(folder, core, compiler, flags, processor)
     assert made.returncode == 0, made.stderr[-3000:]
-    machine, elf = load_core(core), folder / "test.elf"
+    return run_self_test(core, link(folder, core, HERE / "on_a_core.c", processor))
+
+
+def link_flags(core):
+    places = [f"-Wl,--defsym={name}_start={each.start}" for name, each in load_core(core).memories.items()]
+    return ["-nostartfiles", *places, f"-T{HERE / 'on_a_core.ld'}", "-Wl,--gc-sections"]
+
+
+def link(folder, core, program, processor=None):
+    """A program with the library that `make` built."""
     state = "voice_state" if (folder / "voice.h").exists() else "voice_network"
-    places = [f"-Wl,--defsym={name}_start={memory.start}" for name, memory in machine.memories.items()]
-    link = [
-        GCC,
-        *(processor.split() if processor else machine.compiler_flags),
-        "-O1",
-        "-I.",
-        f"-DSTATE_TYPE={state}",
-    ]
-    link += ["-nostartfiles", *places, "-T", HERE / "on_a_core.ld", "-Wl,--gc-sections", HERE / "on_a_core.c"]
-    linked = subprocess.run(
-        [*link, "build/chip/libvoice.a", "-lm", "-o", elf], cwd=folder, capture_output=True, text=True
-    )
+    command = [GCC, *(processor.split() if processor else load_core(core).compiler_flags), "-O1", "-I."]
+    command += [f"-DSTATE_TYPE={state}", *link_flags(core), program, "build/chip/libvoice.a", "-lm"]
+    linked = subprocess.run([*command, "-o", "test.elf"], cwd=folder, capture_output=True, text=True)
     assert linked.returncode == 0, linked.stderr[-3000:]
-    return Outcome(*map(int, qemu.run(machine, elf).split()[-2:]))
+    return folder / "test.elf"
+
+
+def run_self_test(core, elf):
+    return Outcome(*map(int, qemu.run(load_core(core), elf).split()[-2:]))
 
 
 def network_folder(compiled, folder):

@@ -106,13 +106,14 @@ def profile_attached(
     board: str | None = None,
     port: str | None = None,
     probe: str | None = None,
+    baud: int | None = None,
     body: str | Path | None = None,
     mic: str | Path | None = None,
     body_channel: str | int | None = None,
     trust_pairs: bool = False,
 ) -> Report:
-    """Profile a board that `ossicle deploy` has already flashed. Nothing is built or written to it."""
-    site = Site(Site.choose(board).target, emulate=False, port=port, probe=probe)
+    """Profile a board that `deploy` has flashed, or that runs an export. Nothing is built or flashed."""
+    site = Site.choose(board, port=port, probe=probe).attached(baud)
     return measure.profile_attached(site, recording_or_demo(body, mic, body_channel, trust_pairs))
 
 

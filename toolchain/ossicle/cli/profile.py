@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -18,6 +17,9 @@ def profile(
     emulate: options.Emulate = False,
     port: options.Port = None,
     probe: options.Probe = None,
+    baud: Annotated[
+        int | None, typer.Option("--baud", min=1, help="For --attach to your own board. Default: 1000000.")
+    ] = None,
     core: options.Core = None,
     clock: options.Clock = None,
     prune: options.Prune = None,
@@ -56,6 +58,8 @@ def profile(
         raise InputError(
             "--attach takes the board as it is: leave out MODEL, --emulate and the build's options"
         )
+    if baud and not attach:
+        raise InputError("--baud goes with --attach")
     if not attach and not model:
         raise InputError("name a MODEL, or use --attach for a board that is already flashed")
 
@@ -74,7 +78,7 @@ def profile(
         )
         report = measure.profile(Build(open_model(spec), site.target, backend, optimise), site, recording)
     else:
-        report = measure.profile_attached(replace(site, emulate=False), recording)
+        report = measure.profile_attached(site.attached(baud), recording)
     if as_json:
         print(report.to_json())
     elif as_csv:

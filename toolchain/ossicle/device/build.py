@@ -79,11 +79,12 @@ def build_firmware(
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
         objects = _compile(target, files, folder, kind)
-        packed_manifest = zlib.compress(json.dumps(manifest or {}, separators=(",", ":")).encode(), 9)
         homes = [name for name in map(target.name_of, (Role.FAST_DATA, Role.BULK)) if name]
         for state_region in homes:
             try:
-                build_hash = _link(target, objects, packed_manifest, folder, state_region, kind)
+                build_hash = _link(
+                    target, objects, packed_manifest(manifest or {}), folder, state_region, kind
+                )
                 break
             except DoesNotFitError as error:
                 if state_region not in error.excess or state_region == homes[-1]:
@@ -93,6 +94,10 @@ def build_firmware(
             with atomic.replacing(out_dir / name) as scratch:
                 shutil.copyfile(folder / name, scratch)
     return Firmware(out_dir / "firmware.elf", build_hash, image.memory_used(target, kept), state_region, kept)
+
+
+def packed_manifest(manifest: Mapping[str, Any]) -> bytes:
+    return zlib.compress(json.dumps(manifest, separators=(",", ":")).encode(), 9)
 
 
 def start_up_folders(target: Target) -> list[Path]:

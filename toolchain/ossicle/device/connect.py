@@ -55,9 +55,10 @@ def connect(
         if firmware and info.build_hash != firmware.build_hash:
             cause = "is that another board's port?" if loaded else "no debug probe was found to flash it"
             raise ToolError(f"{port} answers as build {info.build_hash}, not {firmware.build_hash}; {cause}")
-        if info.clock_hz != board.clock_hz:
+        ours = firmware is not None or not link.is_exported
+        if ours and info.clock_hz != board.clock_hz:
             say(f"Revision {info.revision} silicon: running at {info.clock_hz / 1e6:g} MHz")
-        if isinstance(board, Board) and not info.external_clock:
+        if ours and isinstance(board, Board) and not info.external_clock:
             say("The board has no external clock: running on its internal oscillator")
         if info.measured_on == "simulator":
             say(f"{port} leads to a simulator, not to a chip: its cycle counts are not the chip's")

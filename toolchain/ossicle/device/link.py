@@ -116,8 +116,10 @@ class Link:
         """From what the counters made of the test's loop."""
         if cycles and not instructions and not self._has_a_pipeline(cycles):
             return "simulator"
-        # A turn takes one cycle when both of its instructions issue together, and four at worst.
-        if not instructions and not 0.9 <= cycles / _COUNTER_TEST_TURNS <= 4.1:
+        # A turn takes one cycle when both of its instructions issue together, and four at worst,
+        # unless it is fetched from the slow flash of somebody else's board.
+        turn = cycles / _COUNTER_TEST_TURNS
+        if not instructions and not (0.9 <= turn <= 4.1 or (1 <= turn <= 10 and self.is_exported)):
             raise ToolError(
                 f"the cycle counter failed its self-test: {cycles:,} cycles for "
                 f"{_COUNTER_TEST_TURNS:,} turns of a loop; detach any debugger and power the board off and on"
@@ -138,6 +140,15 @@ class Link:
         """What the build stored in flash about its model."""
         *_, length, _, _ = _INFO.unpack(self._read(_INFO_BUFFER, _INFO.size))
         return dict(json.loads(zlib.decompress(self._read(_MANIFEST_BUFFER, length))))
+
+    @cached_property
+    def is_exported(self) -> bool:
+        """Whether this is an exported library's measuring application, on a user's own board."""
+        return "exported" in self.manifest()
+
+    @property
+    def input_bytes(self) -> list[int]:
+        return [size for _, size in self._inputs]
 
     @cached_property
     def _hears_body(self) -> bool:
@@ -184,7 +195,7 @@ class Link:
     def infer(self, tensors: Sequence[NDArray[Any]]) -> Hop:
         """Run the network alone, on quantised tensors."""
         inputs = [tensor.tobytes() for tensor in tensors]
-        given, wanted = [len(data) for data in inputs], [size for _, size in self._inputs]
+        given, wanted = [len(data) for data in inputs], self.input_bytes
         if given != wanted:
             raise InputError(f"the network takes inputs of {wanted} bytes, not {given}")
         for (number, _), data in zip(self._inputs, inputs, strict=True):

@@ -1,11 +1,11 @@
 """Where firmware runs: a target, in the emulator or at the end of a cable."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from ossicle.compiler.target import Target, load_core
-from ossicle.device.boards import DEFAULT_BOARD, load_board
+from ossicle.device.boards import DEFAULT_BOARD, Board, load_board
 from ossicle.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,6 +44,12 @@ class Site:
 
             check_emulated(target)
         return cls(target, emulate or not (board or port or probe), port, probe)
+
+    def attached(self, baud: int | None = None) -> Self:
+        """For firmware that is already running, which may be a user's own with its own baud rate."""
+        if baud and isinstance(self.target, Board):
+            return replace(self, target=replace(self.target, baud=baud), emulate=False)
+        return replace(self, emulate=False)
 
     def connect(
         self, firmware: "Firmware | None", bench: "Bench | None" = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ossicle.compiler.target import Target
 from ossicle.device.boards import Board, board_names, load_board
+from ossicle.reporting.own_board import OWN_BOARD
 from ossicle.reporting.report import Footprint, Limit, Report, Symbol, Unit
 from ossicle.reporting.units import format_quantity
 from ossicle.support.errors import CheckError, InputError
@@ -71,7 +72,10 @@ def _memory_limits(firmware: Report | Footprint, budget: Budget, target: Target 
         ("flash", firmware.flash_bytes, budget.flash, board.flash_bytes if board else None),
         ("RAM", firmware.ram_bytes, budget.ram, board.ram_bytes if board else None),
     ):
-        yield _at_most(name, "budget", used, allowed, "bytes")
+        if used or isinstance(firmware, Footprint):
+            yield _at_most(name, "budget", used, allowed, "bytes")
+        elif allowed != getattr(Budget, name.lower()):
+            raise InputError(f"{name} cannot be checked: the firmware did not give it; check its ELF instead")
         if capacity:
             yield _at_most(name, "chip", used, capacity, "bytes")
 
@@ -107,7 +111,9 @@ def _stack_limits(report: Report, budget: Budget) -> Iterator[Limit]:
         if report.stack_bytes is not None and limit is not None:
             yield _at_most("stack", source, report.stack_bytes, limit, "bytes")
     if report.stack_bytes is None and budget.stack is not None:
-        raise InputError("the stack cannot be checked: this report's firmware was never run")
+        raise InputError(
+            "the stack cannot be checked: this report's firmware was never run, or gave no depth"
+        )
 
 
 def _time_limits(report: Report, budget: Budget) -> Iterator[Limit]:
@@ -169,7 +175,8 @@ def check_report(report: Report, budget: Budget | None = None) -> list[Limit]:
     """A limit that was asked for and that the report cannot show is refused, never passed."""
     budget = budget or Budget()
     # A bare core, or a board that only another machine knows, is held to the report's own memories.
-    board = None if report.regions and report.board not in board_names() else load_board(report.board)
+    unknown = report.board == OWN_BOARD or (report.regions and report.board not in board_names())
+    board = None if unknown else load_board(report.board)
     return [
         *_memory_limits(report, budget, board),
         *_stack_limits(report, budget),

@@ -14,6 +14,7 @@ from ossicle.support.publishing import publish, staging, write_files
 from ossicle.workflows.accuracy import check_accuracy
 from ossicle.workflows.build import Build
 from ossicle.workflows.folders import source_from
+from ossicle.workflows.manifest import Manifest
 
 NOT_CONVERTED = "only networks of Ossicle's own layers are converted to TFLite"
 
@@ -40,11 +41,26 @@ def tflite_of(model: Model) -> Path:
     return cached_file("tflite", [model.identity, sources, converter_versions()], "model.tflite", convert)
 
 
+def _exported_manifest(build: Build) -> dict[str, object]:
+    model = build.model
+    manifest = build.manifest or Manifest(
+        model=model.name,
+        backend=build.backend,
+        optimise=build.optimise,
+        fine_tuned=model.fine_tuned,
+        params=model.params,
+        macs=model.macs,
+        layers=build.library().layers,
+    )
+    return manifest.model_dump(exclude_none=True) | {"exported": True}
+
+
 def stage_exports(build: Build, folder: Path, *, tflite: bool = True) -> Exports:
     """Write them into `folder`. The paths returned are relative to it."""
     model, prefix = build.model, build.prefix
     audio = model.front_end is not None
-    write_files(folder / "library", library_package(build.library().files, prefix, audio, build.target))
+    package = library_package(build.library().files, prefix, audio, build.target, _exported_manifest(build))
+    write_files(folder / "library", package)
     if model.timing_only:
         write_files(folder, {"TIMING-ONLY.txt": "".join(f"{note}\n" for note in model.notes)})
     if not audio:

@@ -1,4 +1,4 @@
-"""What audio firmware says of itself, so that a host can attach to a board knowing nothing else."""
+"""What firmware says of itself, so that a host can attach to a board knowing nothing else."""
 
 from pydantic import BaseModel
 
@@ -28,5 +28,10 @@ class Manifest(BaseModel):
     optimise: str = "balanced"
     prune: float | None = None
     fine_tuned: bool | None = None
-    description: Description
+    description: Description | None = None
+    params: int | None = None
+    macs: int | None = None
+    """These two are for a bare network, which has no description."""
+    exported: bool | None = None
+    """True in an exported library, which runs on a board that Ossicle knows nothing of."""
     layers: list[Layer]

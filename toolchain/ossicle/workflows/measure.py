@@ -17,6 +17,7 @@ from ossicle.device.link import Cost, Hop, Link
 from ossicle.device.processor import BoardProcessor
 from ossicle.device.site import Site
 from ossicle.reporting.footprint import read_footprint
+from ossicle.reporting.own_board import on_own_board
 from ossicle.reporting.report import STAGES, Region, Report, Timing, Width
 from ossicle.support.cache import cached, file_digest, source_digest
 from ossicle.support.errors import InputError
@@ -30,6 +31,7 @@ from ossicle.workflows.samples import recording_identity
 LONGEST_RECORDING_SECONDS = 120
 # With no recording: enough for state to be carried, and for caches to fill.
 _FEWEST_CALLS = 4
+_CALLS_ON_ZEROS = 32
 _RUN_SOURCES = ("workflows", "device", "reporting", "audio")
 
 
@@ -198,7 +200,7 @@ def profile_attached(site: Site, recording: Recording = DEMO) -> Report:
         built = Report.model_validate(
             {
                 **manifest.model_dump(exclude={"version"}),
-                **description.model_dump(),
+                **(description.model_dump() if description else {}),
                 **_on_target(target),
                 **_hop_times(description),
                 **{
@@ -210,5 +212,10 @@ def profile_attached(site: Site, recording: Recording = DEMO) -> Report:
                 "stack_reserved_bytes": target.stack_bytes,
             }
         )
-        hops, _ = _play(link, description, recording, capture=False)
-        return _with_timings(built, link, hops, bit_exact=None)
+        if description:
+            hops, _ = _play(link, description, recording, capture=False)
+        else:
+            zeros = [np.zeros(size, np.uint8) for size in link.input_bytes]
+            hops = [link.infer(zeros) for _ in range(_CALLS_ON_ZEROS)]
+        report = _with_timings(built, link, hops, bit_exact=None)
+        return on_own_board(report, int(info.revision, 16)) if manifest.exported else report

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ossicle.compiler.emitter import prefixed
 from ossicle.compiler.target import Target, core_names, default_target, load_core
 from ossicle.device import build, cmsis
 from ossicle.device.live_layout import example_files
+from ossicle.formats.library.measuring import measuring_values
 from ossicle.formats.library.self_test import self_test_values
 from ossicle.support.includes import included_headers
 from ossicle.support.paths import FIRMWARE
@@ -16,18 +18,24 @@ _TEMPLATES = FIRMWARE / "library" / "package"
 
 
 def library_package(
-    files: Mapping[str, str], prefix: str, audio: bool = True, target: Target | None = None
+    files: Mapping[str, str],
+    prefix: str,
+    audio: bool = True,
+    target: Target | None = None,
+    manifest: Mapping[str, Any] | None = None,
 ) -> dict[str, str]:
     """Paths and their text. `files` is what `generate_library` made or, without `audio`, a bare network.
 
     The folder builds for any core. `target` gives the one that its Makefile takes when none is named.
+    `manifest` is what its measuring application tells a host.
     """
     templates = {
-        prefixed(path.relative_to(_TEMPLATES), prefix): path for path in sorted(_TEMPLATES.glob("*.j2"))
+        prefixed(path.relative_to(_TEMPLATES), prefix): path for path in sorted(_TEMPLATES.rglob("*.j2"))
     }
     borrowed = _cmsis_files(files)
     core = (target or default_target()).core
-    values = self_test_values(files, prefix, audio) | {
+    values = self_test_values(files, prefix, audio) | measuring_values(files, prefix, manifest or {})
+    values |= {
         "own_sources": sorted(
             name for name in (*files, *templates) if name.endswith(".c") and "/" not in name
         ),
