@@ -55,15 +55,16 @@ def soak(model: str, options: argparse.Namespace) -> bool:
     wired = WiredBench(live_board(EMULATED.target), layout, signals, options.clock_error)
     with EMULATED.connect(firmware, wired.bench) as link:
         end, board = wired.since_power_on(length / rate + 2 * live.latency_seconds), LiveLink(link)
-        while wired.bench.seconds < end:
-            link.manifest()
-            status = board.status()
-    print(
-        f"{model}: {status.seconds:.0f} s, {status.hops:,} hops, {status.late_hops} late, "
-        f"{status.overruns} overruns, {status.clock_stops} clock stops, {link.resends} requests sent again; "
-        f"estimated load {status.load:.1%}, at worst {status.worst_load:.1%}",
-        flush=True,
-    )
+        for goal in [*range(60, int(end) - 10, 60), end]:
+            while wired.bench.seconds < goal:
+                link.manifest()
+                status = board.status()
+            print(
+                f"{model}: {status.seconds:.0f} s, {status.hops:,} hops, {status.late_hops} late, "
+                f"{status.overruns} overruns, {status.clock_stops} clock stops; "
+                f"estimated load {status.load:.1%}, at worst {status.worst_load:.1%}",
+                flush=True,
+            )
     passed = not (status.late_hops or status.overruns or status.clock_stops)
     if options.clips:
         played = converted(wired.played(), layout.bus_rate, rate)[round(live.latency_seconds * rate) :]

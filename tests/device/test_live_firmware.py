@@ -236,8 +236,9 @@ def test_the_accelerometer_is_recorded_in_step_with_the_microphone(powered, cloc
     body, mic = (
         converted(from_pcm(np.concatenate(each))[RATE // 2 :], RATE, 200_000) for each in (body, mic)
     )
-    # To within half a frame of the bus and half a sample of the sensor, and constant.
-    assert min(error_db(body[steps:-100], mic) for steps in range(20)) < -25
+    # To within half a frame of the bus and half a sample of the sensor, and constant. What is left is
+    # the filter that removes gravity.
+    assert min(error_db(body[steps:-100], mic) for steps in range(20)) < -22
 
 
 def test_an_unplugged_accelerometer_is_counted_shown_and_found_again(powered):

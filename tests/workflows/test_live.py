@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import scipy.signal
 import soundfile
@@ -52,8 +53,22 @@ def offline(ossicle, clip, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("model", ["duet-tiny", "launet-v2", "phoncon-lstm"])
-def test_live_output_is_the_firmware_engines(deploy, offline, model):
+@pytest.fixture
+def microphone_model(tmp_path):
+    """An imported network that hears no sensor, on the shortest hop that runs live."""
+    network = "net (float[1,33] level) => (float[1,33] mask) { mask = Sigmoid(level) }"
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> {network}')
+    onnx.save(model, tmp_path / "net.onnx")
+    (tmp_path / "mine.toml").write_text(
+        'version = 1\nname = "mine"\nmodel = { family = "imported", file = "net.onnx" }\n'
+        'frontend = { window = 64, hop = 32, input = "magnitude", output = "mask" }'
+    )
+    return tmp_path / "mine.toml"
+
+
+@pytest.mark.parametrize("model", ["duet-tiny", "launet-v2", "phoncon-lstm", None])
+def test_live_output_is_the_firmware_engines(deploy, offline, microphone_model, model):
+    model = model or microphone_model
     report, played = deploy(model)
     assert played.any()
     assert np.array_equal(played, offline(model))

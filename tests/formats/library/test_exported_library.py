@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soxr
 from signals import recording
 
 from ossicle.formats.library.host import HostLibrary
@@ -82,6 +83,17 @@ def test_the_dma_example_plays_the_output_two_hops_later(project, hosts):
     played = np.frombuffer(run("build/desktop/voice_example", project / "voice", frames), np.int16)
     assert not played[:256].any()
     assert_same_sound(played[256:], enhanced(hosts["voice"])[:-256])
+
+
+def test_the_dma_example_is_edited_for_a_faster_bus(project, hosts, tmp_path):
+    folder = shutil.copytree(project / "voice", tmp_path / "voice")
+    config = folder / "example" / "stream_config.h"
+    config.write_text(config.read_text().replace("BUS_RATE STREAM_RATE", "BUS_RATE 48000"))
+    run("make CFLAGS=-Werror", folder)
+    frames = soxr.resample(np.stack([BODY, MIC], 1).astype(np.float32), 8000, 48000).round().astype(np.int16)
+    played = np.frombuffer(run("build/desktop/voice_example", folder, frames.tobytes()), np.int16)[::6]
+    delay = 256 + 9 + 10
+    assert np.corrcoef(played[delay:], enhanced(hosts["voice"])[:-delay])[0, 1] > 0.95
 
 
 def test_the_chip_library_has_no_heap_and_no_writable_globals(project):
