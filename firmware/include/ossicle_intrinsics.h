@@ -127,4 +127,13 @@ OSSICLE_SPELLED(pack_tops, (int32_t first, int32_t second), "pkhtb %0, %2, %1, a
                 OSSICLE_PAIR(first >> 16, second >> 16), "r"(first), "r"(second))
 /* clang-format on */
 
+OSSICLE_INLINE int64_t ossicle_smlald(int32_t a, int32_t b, int64_t sum) {
+#if OSSICLE_HAS_DSP
+    __asm__("smlald %Q0, %R0, %1, %2" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+#else
+    return sum + ossicle_smulbb(a, b) + ossicle_smultt(a, b);
+#endif
+}
+
 #endif

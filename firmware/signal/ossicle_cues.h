@@ -10,12 +10,13 @@ enum { BODY, MIC, PLAYED_FRAME = BODY };
 static OSSICLE_NOINLINE void write_log_spectra(const phasor *restrict body, const phasor *restrict mic,
                                                float level, float *restrict body_powers,
                                                int16_t *restrict features) {
-    const log_reference reference = relative_to(level);
+    const log_reference reference = relative_to(spread(level));
 #pragma GCC unroll 2
-    for (int bin = 0; bin < BINS; bin++) {
-        body_powers[bin] = power_of(body[bin]);
-        features[2 * bin] = to_log(power_of(mic[bin]), reference, INPUT0_SCALE);
-        features[2 * bin + 1] = to_log(body_powers[bin], reference, INPUT0_SCALE);
+    for (int bin = 0; bin < BINS; bin += LANES) {
+        const floats body_power = power_of(load(body + bin));
+        store(body_powers + bin, body_power);
+        put(features + 2 * bin, counted(0, 2), to_log(power_of(load(mic + bin)), reference, INPUT0_SCALE));
+        put(features + 2 * bin + 1, counted(0, 2), to_log(body_power, reference, INPUT0_SCALE));
     }
 }
 
@@ -88,14 +89,16 @@ static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict body, const phas
                                                const int16_t *restrict output, float level) {
     const octaves root_level = BITS_OF_ONE + biased_log2(level) / 2;
     for (const phasor *end = body + BINS; body != end; body += 4, mic += 4, output += 4) {
-        phasor carriers[4];
-        float gains[4];
-        EACH_OF(4) { carriers[lane] = plus(mic[lane], scaled(body[lane], BODY_PHASE_SHARE)); }
-        EACH_OF(4) {
-            const octaves own = biased_log2(power_of(carriers[lane]) + UNIT_EPSILON) >> 1;
-            gains[lane] = biased_exp2(magnitude_from_log(output[lane]) - own + root_level);
+        phasors carriers[4];
+        floats gains[4];
+        EACH_OF(AT_ONCE(4)) {
+            carriers[lane] = plus(load(mic + lane), scaled(load(body + lane), spread(BODY_PHASE_SHARE)));
         }
-        EACH_OF(4) { body[lane] = scaled(carriers[lane], gains[lane]); }
+        EACH_OF(AT_ONCE(4)) {
+            const words own = biased_log2(power_of(carriers[lane]) + UNIT_EPSILON) >> 1;
+            gains[lane] = biased_exp2(magnitude_from_log(load(output + lane)) - own + root_level);
+        }
+        EACH_OF(AT_ONCE(4)) { store(body + lane, scaled(carriers[lane], gains[lane])); }
     }
 }
 

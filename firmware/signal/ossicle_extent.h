@@ -2,7 +2,7 @@
 #ifndef OSSICLE_EXTENT_H
 #define OSSICLE_EXTENT_H
 
-#include "ossicle_fast_math.h"
+#include "ossicle_lanes.h"
 
 /* Widens each half of two pairs to take in a third. */
 OSSICLE_INLINE void widen(int32_t *lowest, int32_t *highest, int32_t pair) {
@@ -22,18 +22,28 @@ OSSICLE_INLINE void widen(int32_t *lowest, int32_t *highest, int32_t pair) {
 /* Also copies the samples, which may stay where they are. */
 static OSSICLE_NOINLINE void measure(const int16_t *samples, int16_t *copy, ossicle_extent *extent) {
     int32_t sum = 0, lowest = ossicle_load32(samples), highest = lowest;
-    uint64_t squares = 0;
-#pragma GCC unroll 2
+    int64_t squares = 0;
+#if LANES > 1
+    for (int index = 0; index < HOP; index += 8) {
+        const int16x8_t some = vldrhq_s16(samples + index);
+        vstrhq_s16(copy + index, some);
+        sum = vaddvaq_s16(sum, some);
+        squares = vmlaldavaq_s16(squares, some, some);
+        widen(&lowest, &highest, OSSICLE_PAIR(vminvq_s16(INT16_MAX, some), vmaxvq_s16(INT16_MIN, some)));
+    }
+#else
+#pragma GCC unroll 4
     for (int index = 0; index < HOP; index += 2) {
         const int32_t pair = ossicle_load32(samples + index);
         ossicle_store32(copy + index, pair);
         sum = ossicle_smlad(pair, 0x00010001, sum);
-        squares += (uint32_t)ossicle_smuad(pair, pair);
+        squares = ossicle_smlald(pair, pair, squares);
         widen(&lowest, &highest, pair);
     }
+#endif
     /* In integers, as a large offset would swallow a float's last bits. Halves need no library call. */
-    const uint64_t spread = squares * HOP - (uint64_t)((int64_t)sum * sum);
-    extent->variance = ((float)(uint32_t)(spread >> 24) * 0x1p24f + (float)((uint32_t)spread & 0xFFFFFF)) *
+    const uint64_t scatter = (uint64_t)(squares * HOP - (int64_t)sum * sum);
+    extent->variance = ((float)(uint32_t)(scatter >> 24) * 0x1p24f + (float)((uint32_t)scatter & 0xFFFFFF)) *
                        (1.0f / HOP / HOP);
     extent->sum = sum;
     extent->lowest = (int16_t)SMALLER(ossicle_bottom(lowest), ossicle_top(lowest));

@@ -36,31 +36,21 @@ OSSICLE_INLINE int is_finite(float value) {
     return (bits & 0x7F800000) != 0x7F800000;
 }
 
+/* These serve one value or a vector, given the way to read a table. */
+#define LOG2_BITS(bits, entry) ((bits) + (entry(log2_corrections, (bits) >> 15 & 255) << TABLE_SHIFT))
+#define EXP2_BITS(bits, entry) ((bits) - (entry(exp2_corrections, (bits) >> 15 & 255) << TABLE_SHIFT))
+#define ROOT_BITS(bits, entry)                                                                               \
+    (BITS_OF_ONE / 2 * 3 - ((bits) >> 1) - (entry(root_corrections, (bits) >> 16 & 255) << TABLE_SHIFT))
+#define ENTRY(table, index) ((table)[index])
+
 /* log2(value) + 127. Zero gives about 0, and the bias drops out of any difference. */
-OSSICLE_INLINE octaves biased_log2(float value) {
-    const int32_t bits = bits_of(value);
-    return bits + (log2_corrections[bits >> 15 & 255] << TABLE_SHIFT);
-}
+OSSICLE_INLINE octaves biased_log2(float value) { return LOG2_BITS(bits_of(value), ENTRY); }
 
 /* The inverse of biased_log2, for exponents from 1 to 254. */
-OSSICLE_INLINE float biased_exp2(octaves exponent) {
-    return from_bits(exponent - (exp2_corrections[exponent >> 15 & 255] << TABLE_SHIFT));
-}
+OSSICLE_INLINE float biased_exp2(octaves exponent) { return from_bits(EXP2_BITS(exponent, ENTRY)); }
 
 /* Zero gives a large, finite number. */
-OSSICLE_INLINE float inverse_root(float value) {
-    const int32_t bits = bits_of(value);
-    return from_bits(BITS_OF_ONE / 2 * 3 - (bits >> 1) - (root_corrections[bits >> 16 & 255] << TABLE_SHIFT));
-}
-
-OSSICLE_INLINE float reciprocal(float value) {
-    const float root = inverse_root(value);
-    return root * root;
-}
-
-/* quantised * nepers as octaves, held within 32 of zero. `nepers` is a constant. */
-#define TO_OCTAVES(quantised, nepers)                                                                        \
-    (ossicle_ssat(ossicle_smulwb(FIXED((nepers)*OCTAVES_A_NEPER * 0x1p32), (quantised)), 22) * (OCTAVE >> 16))
+OSSICLE_INLINE float inverse_root(float value) { return from_bits(ROOT_BITS(bits_of(value), ENTRY)); }
 
 /* Rounds to the nearest int16, and saturates. */
 OSSICLE_INLINE int16_t to_int16(float value) {
@@ -75,25 +65,22 @@ OSSICLE_INLINE int16_t to_int16(float value) {
 #endif
 }
 
-/* These chains are long and the M7 runs in order. Working out several bins before storing any lets the
- * compiler interleave them. */
-#define EACH_OF(lanes) _Pragma("GCC unroll 4") for (int lane = 0; lane < (lanes); lane++)
-
 typedef ossicle_complex phasor;
 
-OSSICLE_INLINE float power_of(phasor z) { return z.real * z.real + z.imag * z.imag; }
-OSSICLE_INLINE phasor conjugate(phasor z) { return (phasor){z.real, -z.imag}; }
-OSSICLE_INLINE phasor scaled(phasor z, float gain) { return (phasor){z.real * gain, z.imag * gain}; }
-OSSICLE_INLINE phasor plus(phasor a, phasor b) { return (phasor){a.real + b.real, a.imag + b.imag}; }
-OSSICLE_INLINE phasor minus(phasor a, phasor b) { return (phasor){a.real - b.real, a.imag - b.imag}; }
+#define PHASOR_ARITHMETIC(Z, part, suffix)                                                                   \
+    OSSICLE_INLINE part power_of##suffix(Z z) { return z.real * z.real + z.imag * z.imag; }                  \
+    OSSICLE_INLINE Z conjugate##suffix(Z z) { return (Z){z.real, -z.imag}; }                                 \
+    OSSICLE_INLINE Z scaled##suffix(Z z, part gain) { return (Z){z.real * gain, z.imag * gain}; }            \
+    OSSICLE_INLINE Z plus##suffix(Z a, Z b) { return (Z){a.real + b.real, a.imag + b.imag}; }                \
+    OSSICLE_INLINE Z minus##suffix(Z a, Z b) { return (Z){a.real - b.real, a.imag - b.imag}; }               \
+    OSSICLE_INLINE Z times##suffix(Z a, Z b) {                                                               \
+        return (Z){a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};                    \
+    }                                                                                                        \
+    OSSICLE_INLINE Z times_conjugate##suffix(Z a, Z b) {                                                     \
+        return (Z){a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag};                    \
+    }
 
-OSSICLE_INLINE phasor times(phasor a, phasor b) {
-    return (phasor){a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
-}
-
-OSSICLE_INLINE phasor times_conjugate(phasor a, phasor b) {
-    return (phasor){a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag};
-}
+PHASOR_ARITHMETIC(phasor, float, )
 
 OSSICLE_INLINE float averaged(float average, float value, float decay) {
     return decay * average + (1 - decay) * value;

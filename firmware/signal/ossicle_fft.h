@@ -6,8 +6,9 @@
 #ifndef OSSICLE_FFT_H
 #define OSSICLE_FFT_H
 
-#include "ossicle_fast_math.h"
+#include "ossicle_lanes.h"
 
+#define ROOT_HALF 0.70710678f
 #define EACH_OF_EIGHT(index) _Pragma("GCC unroll 8") for (int index = 0; index < 8; index++)
 
 /* So many steps round a circle of FFT_SIZE, up to seven eighths of it, or all with odd radices. */
@@ -26,6 +27,10 @@ OSSICLE_INLINE phasor turned_back(phasor z, phasor by) {
                     unfused(z.imag * by.real) - unfused(z.real * by.imag)};
 }
 
+#if LANES > 1
+#include "ossicle_helium_fft.h"
+#else
+
 /* Four points to their four bins, which go `apart` places from one another. */
 OSSICLE_INLINE void four_points(phasor a, phasor b, phasor c, phasor d, phasor *bins, int apart) {
     const phasor even = plus(a, c), odd = plus(b, d), near = minus(a, c), far = minus(b, d);
@@ -36,25 +41,35 @@ OSSICLE_INLINE void four_points(phasor a, phasor b, phasor c, phasor d, phasor *
 }
 
 OSSICLE_INLINE void eight_points(const phasor *x, int apart, phasor *bins) {
-    const float root_half = 0.70710678f;
     phasor sum[4], gap[4];
     EACH_OF(4) {
         sum[lane] = plus(x[lane * apart], x[(lane + 4) * apart]);
         gap[lane] = minus(x[lane * apart], x[(lane + 4) * apart]);
     }
-    const phasor first = {unfused((gap[1].real + gap[1].imag) * root_half),
-                          unfused((gap[1].imag - gap[1].real) * root_half)};
-    const phasor third = {unfused((gap[3].imag - gap[3].real) * root_half),
-                          unfused((gap[3].real + gap[3].imag) * -root_half)};
+    const phasor first = {unfused((gap[1].real + gap[1].imag) * ROOT_HALF),
+                          unfused((gap[1].imag - gap[1].real) * ROOT_HALF)};
+    const phasor third = {unfused((gap[3].imag - gap[3].real) * ROOT_HALF),
+                          unfused((gap[3].real + gap[3].imag) * -ROOT_HALF)};
     four_points(sum[0], sum[1], sum[2], sum[3], bins, 2);
     four_points(gap[0], first, (phasor){gap[2].imag, -gap[2].real}, third, bins + 1, 2);
 }
 
-/* Splits each block of 8 * `apart` values into eight. */
+/* The first step of each block of 8 * `apart` values, which needs no twiddles. */
+static OSSICLE_NOINLINE void start_blocks(phasor *values, const phasor *end, int apart) {
+    for (; values != end; values += 8 * apart) {
+        phasor bins[8];
+        eight_points(values, apart, bins);
+        EACH_OF_EIGHT(bin) { values[bin * apart] = bins[bin]; }
+    }
+}
+
+/* Splits each such block into eight. */
 static OSSICLE_NOINLINE void split_in_eight(phasor *values, const phasor *end, int apart) {
     const int step = FFT_SIZE / 8 / apart;
+    start_blocks(values, end, apart);
     for (; values != end; values += 7 * apart) {
-        for (int angle = 0; angle != FFT_SIZE / 8; angle += step, values++) {
+        values++;
+        for (int angle = step; angle != FFT_SIZE / 8; angle += step, values++) {
             phasor bins[8];
             eight_points(values, apart, bins);
             EACH_OF_EIGHT(bin) {
@@ -63,6 +78,23 @@ static OSSICLE_NOINLINE void split_in_eight(phasor *values, const phasor *end, i
         }
     }
 }
+
+/* The last pass. `length` is a constant, so only one way is kept. */
+OSSICLE_INLINE void finish_blocks(phasor *values, const phasor *end, int length) {
+    if (length == 8) {
+        start_blocks(values, end, 1);
+        return;
+    }
+    for (phasor *x = values; x != end; x += length) {
+        const phasor a = x[0], b = x[1];
+        if (length == 4)
+            four_points(a, b, x[2], x[3], x, 1);
+        else
+            x[0] = plus(a, b), x[1] = minus(a, b);
+    }
+}
+
+#endif
 
 #if FFT_SIZE & (FFT_SIZE - 1)
 /* Splits the values into blocks whose length is a power of two. */
@@ -89,7 +121,6 @@ static OSSICLE_NOINLINE void split_by_odd_radices(phasor *values, int count) {
 }
 #endif
 
-/* `count` is a constant, so only one of the last passes is kept. */
 OSSICLE_INLINE void transform(phasor *values, int count) {
     const phasor *const end = values + count;
     const int last = 2 << (__builtin_ctz(count) - 1) % 3;
@@ -98,16 +129,7 @@ OSSICLE_INLINE void transform(phasor *values, int count) {
 #endif
     for (int apart = (count & -count) / 8; apart >= last; apart /= 8)
         split_in_eight(values, end, apart);
-    for (phasor *x = values; x != end; x += last) {
-        phasor bins[8];
-        if (last == 8)
-            eight_points(x, 1, bins);
-        else if (last == 4)
-            four_points(x[0], x[1], x[2], x[3], bins, 1);
-        else
-            bins[0] = plus(x[0], x[1]), bins[1] = minus(x[0], x[1]);
-        EACH_OF_EIGHT(bin) if (bin < last) x[bin] = bins[bin];
-    }
+    finish_blocks(values, end, last);
 }
 
 static OSSICLE_NOINLINE void transform_half(phasor *values) { transform(values, FFT_SIZE / 2); }

@@ -2,7 +2,7 @@
 #ifndef OSSICLE_LEVEL_H
 #define OSSICLE_LEVEL_H
 
-#include "ossicle_fast_math.h"
+#include "ossicle_lanes.h"
 
 /* Frames count by their own power, so the level rises at once and holds through pauses. */
 static float track_level(ossicle_level *level, float body_power, float mic_power) {
@@ -13,27 +13,27 @@ static float track_level(ossicle_level *level, float body_power, float mic_power
 }
 
 typedef struct {
-    float floor;
-    octaves zero;
+    floats floor;
+    words zero;
 } log_reference;
 
-OSSICLE_INLINE log_reference relative_to(float level) {
+OSSICLE_INLINE log_reference relative_to(floats level) {
     const octaves offset = FIXED(LOG_OFFSET / LOG_SCALE * OCTAVES_A_NEPER * OCTAVE);
     return (log_reference){LOG_FLOOR * level, biased_log2(level) - offset};
 }
 
 /* LOG_SCALE * ln(power / level + LOG_FLOOR) + LOG_OFFSET, in steps of the constant `scale`. */
-OSSICLE_INLINE int16_t to_log(float power, log_reference reference, double scale) {
-    const octaves ratio = biased_log2(power + reference.floor) - reference.zero;
+OSSICLE_INLINE words to_log(floats power, log_reference reference, double scale) {
+    const words ratio = biased_log2(power + reference.floor) - reference.zero;
     const int32_t multiplier = FIXED(LOG_SCALE / OCTAVES_A_NEPER / scale * (0x1p32 / OCTAVE));
-    return (int16_t)ossicle_ssat(ossicle_smmulr(ratio, multiplier), 16);
+    return saturated(high_words(ratio, multiplier), 16);
 }
 
-/* The magnitude that a network's output stands for, relative to the root of the level. */
-OSSICLE_INLINE octaves magnitude_from_log(int32_t output) {
+/* The magnitude that a network's output stands for, in octaves above the root of the level. */
+OSSICLE_INLINE words magnitude_from_log(words output) {
     const int32_t ceiling = FIXED(LOG_CEILING / (double)OUTPUT_SCALE);
     const octaves offset = FIXED(LOG_OFFSET / (2 * LOG_SCALE) * OCTAVES_A_NEPER * OCTAVE);
-    return TO_OCTAVES(output < ceiling ? output : ceiling, OUTPUT_SCALE / (2.0 * LOG_SCALE)) - offset;
+    return TO_OCTAVES(at_most(output, ceiling), OUTPUT_SCALE / (2.0 * LOG_SCALE)) - offset;
 }
 
 #endif

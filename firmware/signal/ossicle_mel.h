@@ -15,13 +15,14 @@ enum { PRESENT, DELAYED = PAIRED_FRAMES, PLAYED_FRAME = DELAYED };
 /* Gives the mean power that was heard. Unless it is to be corrected, `spectrum` keeps only its phases. */
 static OSSICLE_NOINLINE float gather_mels(phasor *restrict spectrum, float *restrict mels) {
     memset(mels, 0, MELS * sizeof *mels);
-    float total = 0;
+    floats total = spread(0);
     for (int first = 0; first < HEARD_BINS; first += 4) {
         float inverses[4], magnitudes[4];
-        EACH_OF(4) {
-            const float power = power_of(spectrum[first + lane]);
-            inverses[lane] = inverse_root(power + UNIT_EPSILON);
-            magnitudes[lane] = power * inverses[lane];
+        EACH_OF(AT_ONCE(4)) {
+            const floats power = power_of(load(spectrum + first + lane));
+            const floats inverse = inverse_root(power + UNIT_EPSILON);
+            store(inverses + lane, inverse);
+            store(magnitudes + lane, power * inverse);
             total += power;
         }
         EACH_OF(4) {
@@ -34,15 +35,15 @@ static OSSICLE_NOINLINE float gather_mels(phasor *restrict spectrum, float *rest
             pair[1] += magnitudes[lane] * mel_weights[2 * bin + 1];
         }
     }
-    return total / BINS;
+    return total_of(total) / BINS;
 }
 
 OSSICLE_INLINE void write_logs(const float *restrict mels, float level, int16_t *restrict logs,
                                double scale) {
-    const log_reference reference = relative_to(level);
+    const log_reference reference = relative_to(spread(level));
 #pragma GCC unroll 4
-    for (int mel = 0; mel < MELS; mel++) {
-        logs[mel] = to_log(mels[mel] * mels[mel], reference, scale);
+    for (int mel = 0; mel < MELS; mel += LANES) {
+        store(logs + mel, to_log(load(mels + mel) * load(mels + mel), reference, scale));
     }
 }
 
@@ -91,9 +92,10 @@ static OSSICLE_NOINLINE void weigh_mels(const int16_t *restrict output, float le
     (void)level;
     const int32_t most = FIXED(MOST_NEPERS / (double)OUTPUT_SCALE);
 #pragma GCC unroll 2
-    for (int mel = 0; mel < MELS; mel++) {
-        const int32_t nepers = output[mel] > most ? most : output[mel] < -most ? -most : output[mel];
-        amounts[mel] = biased_exp2(BITS_OF_ONE + TO_OCTAVES(nepers, OUTPUT_SCALE)) * mel_areas[mel];
+    for (int mel = 0; mel < MELS; mel += LANES) {
+        const words fall = at_most(-load(output + mel), most), nepers = at_most(-fall, most);
+        store(amounts + mel,
+              biased_exp2(BITS_OF_ONE + TO_OCTAVES(nepers, OUTPUT_SCALE)) * load(mel_areas + mel));
     }
 }
 #else
@@ -102,10 +104,15 @@ static OSSICLE_NOINLINE void weigh_mels(const int16_t *restrict output, float le
                                         float *restrict amounts) {
     const octaves root_level = (BITS_OF_ONE + biased_log2(level)) / 2;
     float carried = 0;
-#pragma GCC unroll 2
-    for (int mel = 0; mel < MELS; mel++) {
-        carried = biased_exp2(magnitude_from_log(output[mel]) + root_level) - mel_couplings[mel] * carried;
-        amounts[mel] = carried * mel_pivots[mel];
+    for (int first = 0; first < MELS; first += 4) {
+        float wanted[4];
+        EACH_OF(AT_ONCE(4)) {
+            store(wanted + lane, biased_exp2(magnitude_from_log(load(output + first + lane)) + root_level));
+        }
+        EACH_OF(4) {
+            carried = wanted[lane] - mel_couplings[first + lane] * carried;
+            amounts[first + lane] = carried * mel_pivots[first + lane];
+        }
     }
     carried = amounts[MELS - 1];
     for (int mel = MELS - 2; mel >= 0; mel--) {
@@ -117,14 +124,16 @@ static OSSICLE_NOINLINE void weigh_mels(const int16_t *restrict output, float le
 /* From the top down, since a bin borrows its phase only from below. */
 static OSSICLE_NOINLINE void impose_magnitudes(phasor *restrict spectrum, const float *restrict amounts) {
     for (int first = BINS - 4; first >= 0; first -= 4) {
-        phasor imposed[4];
-        EACH_OF(4) {
+        phasors imposed[4];
+        EACH_OF(AT_ONCE(4)) {
             const int bin = first + lane;
-            const float *pair = amounts + lower_mels[bin];
-            const int32_t bits = bits_of(pair[0] * mel_weights[2 * bin] + pair[1] * mel_weights[2 * bin + 1]);
-            imposed[lane] = scaled(spectrum[phase_bins[bin]], from_bits(bits > 0 ? bits : 0));
+            const words lower = look_up(lower_mels + bin, counted(0, 1));
+            const phasors weights = load_pairs(mel_weights + 2 * bin);
+            const floats amount =
+                look_up(amounts, lower) * weights.real + look_up(amounts + 1, lower) * weights.imag;
+            imposed[lane] = scaled(BINS_FROM(spectrum, phase_bins, bin, 1), not_negative(amount));
         }
-        EACH_OF(4) { spectrum[first + lane] = imposed[lane]; }
+        EACH_OF(AT_ONCE(4)) { store(spectrum + first + lane, imposed[lane]); }
     }
 }
 

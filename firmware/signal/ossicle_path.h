@@ -63,8 +63,9 @@ static void analyse(signal_memory *signal, const int16_t *body, const int16_t *m
 }
 
 static OSSICLE_NOINLINE void blend(phasor *spectrum, float share, const phasor *other, float other_share) {
-    for (int bin = 0; bin < BINS; bin++) {
-        spectrum[bin] = plus(scaled(spectrum[bin], share), scaled(other[bin], other_share));
+    for (int bin = 0; bin < BINS; bin += LANES) {
+        const phasors added = scaled(load(other + bin), spread(other_share));
+        store(spectrum + bin, plus(scaled(load(spectrum + bin), spread(share)), added));
     }
 }
 

@@ -52,6 +52,13 @@ static frame recall(const stft_memory *stft, int channel, unsigned delay) {
 /* Takes out the frame's mean, exactly. The window's table makes up for the factor of WINDOW. */
 OSSICLE_INLINE float centred(int32_t sample, int32_t sum) { return (float)(sample * WINDOW - sum); }
 
+OSSICLE_INLINE phasors centred_pairs(const int16_t *samples, int32_t sum) {
+    return sample_pairs(samples, WINDOW, -sum);
+}
+
+/* A table of floats, two at a time. */
+OSSICLE_INLINE phasors load_pairs(const float *table) { return load((const phasor *)table); }
+
 OSSICLE_INLINE void pad(phasor *values, int count) {
     for (int index = 0; index < count; index++) {
         values[index] = (phasor){0, 0};
@@ -59,58 +66,83 @@ OSSICLE_INLINE void pad(phasor *values, int count) {
 }
 
 /* Turns `bin` and BINS - `bin` of a half-size FFT into those of the real frame, and, on conjugates, back. */
-OSSICLE_INLINE void untangle(phasor low, phasor high, int bin, phasor *new_low, phasor *new_high) {
-    const phasor even = plus(low, conjugate(high));
-    const phasor odd = times_conjugate((phasor){low.imag + high.imag, high.real - low.real}, turn(bin));
+OSSICLE_INLINE void untangle(phasors low, phasors high, int bin, phasors *new_low, phasors *new_high) {
+    const phasors even = plus(low, conjugate(high)), gap = {low.imag + high.imag, high.real - low.real};
+    const phasors by = {load(sines + FFT_SIZE / 4 + bin), load(sines + bin)}, odd = times_conjugate(gap, by);
     *new_low = plus(even, odd);
-    *new_high = (phasor){even.real - odd.real, odd.imag - even.imag};
+    *new_high = (phasors){even.real - odd.real, odd.imag - even.imag};
 }
+
+/* An FFT's bins from `first`, upwards or downwards. */
+#define BINS_FROM(values, order, first, step) look_up(values, look_up((order) + (first), counted(0, step)))
 
 OSSICLE_INLINE void unpack(const phasor *restrict packed, phasor *restrict spectrum) {
     const float top = 2 * (packed[0].real - packed[0].imag);
 #pragma GCC unroll 2
-    for (int bin = 1; bin <= BINS / 2; bin++) {
-        phasor low, high;
-        untangle(packed[half_order[bin]], packed[half_order[BINS - bin]], bin, &low, &high);
-        spectrum[bin - 1] = low;
-        spectrum[BINS - bin - 1] = high;
+    for (int bin = 1; bin <= BINS / 2; bin += LANES) {
+        phasors low, high;
+        untangle(BINS_FROM(packed, half_order, bin, 1), BINS_FROM(packed, half_order, BINS - bin, -1), bin,
+                 &low, &high);
+        store(spectrum + bin - 1, low);
+        put(spectrum + BINS - bin - 1, counted(0, -1), high);
     }
     spectrum[BINS - 1] = (phasor){top, KEEPS_DC ? 2 * (packed[0].real + packed[0].imag) : 0};
 }
 
 #if PAIRED_FRAMES
 
+#define PAIRS_AT_ONCE AT_ONCE(HOP % 4 ? 1 : 2)
+
 static OSSICLE_NOINLINE void window_pair(phasor *restrict windowed, const frame *first, const frame *second) {
     const int32_t first_sum = first->sum, second_sum = second->sum;
     const float *window = analysis_window;
     for (int hop = 0; hop < WINDOW_HOPS; hop++) {
         const int16_t *real = first->hops[hop], *imag = second->hops[hop];
-#pragma GCC unroll 4
-        for (int index = 0; index < HOP; index++) {
-            const phasor pair = {centred(real[index], first_sum), centred(imag[index], second_sum)};
-            *windowed++ = scaled(pair, *window++);
+        for (const int16_t *end = real + HOP; real != end;) {
+            phasors reals[2], imags[2];
+            EACH_OF(PAIRS_AT_ONCE) {
+                const phasors taper = load_pairs(window + 2 * lane);
+                reals[lane] = by_parts(centred_pairs(real + 2 * lane, first_sum), taper);
+                imags[lane] = by_parts(centred_pairs(imag + 2 * lane, second_sum), taper);
+            }
+            EACH_OF(PAIRS_AT_ONCE) {
+                put(windowed + 2 * lane, counted(0, 2), (phasors){reals[lane].real, imags[lane].real});
+                put(windowed + 2 * lane + 1, counted(0, 2), (phasors){reals[lane].imag, imags[lane].imag});
+            }
+            const int taken = 2 * PAIRS_AT_ONCE * LANES;
+            real += taken, imag += taken, window += taken, windowed += taken;
         }
     }
     pad(windowed, FFT_SIZE - WINDOW);
 }
 
+OSSICLE_INLINE floats unfused_power(phasors z) {
+#if LANES == 1
+    return unfused(z.real * z.real) + unfused(z.imag * z.imag);
+#else
+    return power_of(z);
+#endif
+}
+
 static OSSICLE_NOINLINE void separate(const phasor *restrict both, phasor *restrict first,
                                       phasor *restrict second, float *mean_powers) {
-    float first_power = 0, second_power = 0;
+    floats first_power = spread(0), second_power = spread(0);
 #pragma GCC unroll 2
-    for (int bin = 1; bin <= BINS; bin++) {
-        const phasor low = both[whole_order[bin]], high = both[whole_order[FFT_SIZE - bin]];
-        first[bin - 1] = plus(low, conjugate(high));
-        second[bin - 1] = (phasor){low.imag + high.imag, high.real - low.real};
-        first_power += power_of(first[bin - 1]);
-        second_power += power_of(second[bin - 1]);
+    for (int bin = 1; bin <= BINS; bin += LANES) {
+        const phasors low = BINS_FROM(both, whole_order, bin, 1);
+        const phasors high = BINS_FROM(both, whole_order, FFT_SIZE - bin, -1);
+        const phasors one = plus(low, conjugate(high)), other = {low.imag + high.imag, high.real - low.real};
+        store(first + bin - 1, one);
+        store(second + bin - 1, other);
+        first_power += unfused_power(one);
+        second_power += unfused_power(other);
     }
     if (KEEPS_DC) {
         first[BINS - 1].imag = 2 * both[0].real;
         second[BINS - 1].imag = 2 * both[0].imag;
     }
-    mean_powers[0] = first_power / BINS;
-    mean_powers[1] = second_power / BINS;
+    mean_powers[0] = total_of(first_power) / BINS;
+    mean_powers[1] = total_of(second_power) / BINS;
 }
 
 /* Fills both of stft->spectra, and gives the mean power of each. */
@@ -134,9 +166,8 @@ static OSSICLE_NOINLINE void window_alone(phasor *restrict windowed, const frame
     for (int hop = 0; hop < WINDOW_HOPS; hop++) {
         const int16_t *samples = source->hops[hop];
 #pragma GCC unroll 4
-        for (int index = 0; index < HOP; index += 2, window += 2) {
-            *windowed++ = (phasor){centred(samples[index], sum) * window[0],
-                                   centred(samples[index + 1], sum) * window[1]};
+        for (int index = 0; index < HOP; index += 2 * LANES, window += 2 * LANES, windowed += LANES) {
+            store(windowed, by_parts(centred_pairs(samples + index, sum), load_pairs(window)));
         }
     }
     pad(windowed, (FFT_SIZE - WINDOW) / 2);
@@ -157,11 +188,11 @@ static void pack(const phasor *restrict spectrum, phasor *restrict packed) {
     packed[0] =
         KEEPS_DC ? (phasor){ends.real + ends.imag, ends.real - ends.imag} : (phasor){ends.real, ends.real};
 #pragma GCC unroll 2
-    for (int bin = 1; bin <= BINS / 2; bin++) {
-        phasor low, high;
-        untangle(conjugate(spectrum[bin - 1]), conjugate(spectrum[BINS - bin - 1]), bin, &low, &high);
-        packed[bin] = low;
-        packed[BINS - bin] = high;
+    for (int bin = 1; bin <= BINS / 2; bin += LANES) {
+        phasors low = load(spectrum + bin - 1), high = look_up(spectrum + BINS - bin - 1, counted(0, -1));
+        untangle(conjugate(low), conjugate(high), bin, &low, &high);
+        store(packed + bin, low);
+        put(packed + BINS - bin, counted(0, -1), high);
     }
 }
 
@@ -170,30 +201,30 @@ static void pack(const phasor *restrict spectrum, phasor *restrict packed) {
 #endif
 
 /* Samples 2 * pair and 2 * pair + 1 of what a frame plays. */
-OSSICLE_INLINE phasor windowed_pair(const phasor *samples, int pair) {
-    const phasor both = samples[half_order[(WINDOW - PLAYED) / 2 + pair]];
-    return (phasor){both.real * synthesis_window[2 * pair], both.imag * synthesis_window[2 * pair + 1]};
+OSSICLE_INLINE phasors windowed_pair(const phasor *samples, int pair) {
+    const phasors both = BINS_FROM(samples, half_order, (WINDOW - PLAYED) / 2 + pair, 1);
+    return by_parts(both, load_pairs(synthesis_window + 2 * pair));
 }
 
 /* Negating the odd samples makes a forward FFT of conjugates an inverse one. */
 static OSSICLE_NOINLINE float overlap_add(const phasor *restrict samples, phasor *restrict overlap,
                                           int16_t *restrict out) {
-    float total = 0;
+    floats total = spread(0);
 #pragma GCC unroll 2
-    for (int pair = 0; pair < HOP / 2; pair++) {
-        const phasor newest = windowed_pair(samples, pair);
-        const phasor finished = PLAYED > HOP ? plus(overlap[pair], newest) : newest;
-        out[2 * pair] = to_int16(finished.real * SYNTHESIS_SCALE);
-        out[2 * pair + 1] = to_int16(finished.imag * -SYNTHESIS_SCALE);
+    for (int pair = 0; pair < HOP / 2; pair += LANES) {
+        const phasors newest = windowed_pair(samples, pair);
+        const phasors finished = PLAYED > HOP ? plus(load(overlap + pair), newest) : newest;
+        put(out + 2 * pair, counted(0, 2), to_int16(finished.real * SYNTHESIS_SCALE));
+        put(out + 2 * pair + 1, counted(0, 2), to_int16(finished.imag * -SYNTHESIS_SCALE));
         total += finished.real * finished.imag;
 #if PLAYED > HOP
         for (int later = pair + HOP / 2; later < (PLAYED - HOP) / 2; later += HOP / 2) {
-            overlap[later - HOP / 2] = plus(overlap[later], windowed_pair(samples, later));
+            store(overlap + later - HOP / 2, plus(load(overlap + later), windowed_pair(samples, later)));
         }
-        overlap[pair + PLAYED / 2 - HOP] = windowed_pair(samples, pair + (PLAYED - HOP) / 2);
+        store(overlap + pair + PLAYED / 2 - HOP, windowed_pair(samples, pair + (PLAYED - HOP) / 2));
 #endif
     }
-    return total;
+    return total_of(total);
 }
 
 /* Gives a check: a number that is finite only if every sample was. */

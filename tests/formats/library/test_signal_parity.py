@@ -5,10 +5,13 @@ import pytest
 import torch
 from signals import FRONT_ENDS, recording, rms
 
+from ossicle.compiler.target import Target, load_core
 from ossicle.device.boards import load_board
 from ossicle.device.build import build_firmware
 from ossicle.device.connect import connect
 from ossicle.formats.library.host_front_end import HostFrontEnd, hollow_library
+from ossicle.models.frontends.framing import Framing
+from ossicle.models.frontends.mel import MelFrontEnd
 from ossicle.models.frontends.pytorch import on_clips
 from ossicle.models.frontends.pytorch.guard import guard_gains
 
@@ -60,15 +63,12 @@ def test_wild_network_outputs_are_guarded_alike_and_never_wrap(name):
     assert rms(HostFrontEnd(front_end).synthesise(outputs, body, mic) - audio) < 0.02 * rms(audio)
 
 
-@pytest.mark.parametrize(
-    ("name", "budget"), [("cues", 120_000), ("cross", 75_000), ("mel, look-ahead", 110_000)]
-)
-def test_the_chip_agrees_with_the_host_within_its_budget(name, budget, tmp_path):
-    front_end, board = FRONT_ENDS[name], load_board()
+def checked_on(target, front_end, folder):
+    """Each hop's costs, once the features and the sound have matched the host's."""
     body, mic = recording(front_end.rate, front_end.hop, 20)
     on_host = HostFrontEnd(front_end)
     audio = on_host.synthesise(np.zeros((20, *front_end.output.shape), np.float32), body, mic)
-    with connect(board, build_firmware(board, hollow_library(front_end), tmp_path), emulate=True) as link:
+    with connect(target, build_firmware(target, hollow_library(front_end), folder), emulate=True) as link:
         hops = [
             link.process(first, second if front_end.needs_mic else None, capture=True)
             for first, second in zip(body.reshape(20, -1), mic.reshape(20, -1), strict=True)
@@ -78,4 +78,26 @@ def test_the_chip_agrees_with_the_host_within_its_budget(name, budget, tmp_path)
         found = np.stack([np.frombuffer(hop.inputs[index], np.int16) for hop in hops]) * feature.step
         assert rms(found - expected.reshape(20, -1)) < 1e-3
     assert rms(np.concatenate([hop.audio for hop in hops]) - audio.astype(float)) < 0.3 + 1e-3 * rms(audio)
-    assert max(sum(cost.cycles for cost in hop.stages.values()) for hop in hops) < budget
+    return [hop.stages.values() for hop in hops]
+
+
+@pytest.mark.parametrize(
+    ("name", "budget"), [("cues", 120_000), ("cross", 75_000), ("mel, look-ahead", 110_000)]
+)
+def test_the_chip_agrees_with_the_host_within_its_budget(name, budget, tmp_path):
+    hops = checked_on(load_board(), FRONT_ENDS[name], tmp_path)
+    assert max(sum(cost.cycles for cost in hop) for hop in hops) < budget
+
+
+@pytest.mark.parametrize(
+    ("front_end", "budget"),
+    [
+        (FRONT_ENDS["cues"], 40_000),
+        (FRONT_ENDS["cross, short synthesis"], 46_000),
+        (FRONT_ENDS["mel, mfccs"], 36_000),
+        (MelFrontEnd(Framing(16000, 640, 160, "hann", padded=False), correction_db=20), 120_000),
+    ],
+)
+def test_helium_agrees_with_the_host_in_fewer_instructions(front_end, budget, tmp_path):
+    hops = checked_on(Target.bare(load_core("cortex-m55")), front_end, tmp_path)
+    assert max(sum(cost.instructions for cost in hop) for hop in hops) < budget
