@@ -1,22 +1,19 @@
-"""A family of your own: one GRU hears the whole spectrum, and sets the gains of duet's front end."""
+"""A noise suppressor in plain PyTorch: from the microphone's log power, a gain for each bin."""
 
-from ossicle.models.family import Family
-from ossicle.models.frontends.base import FrontEnd
-from ossicle.models.frontends.cross import CrossFrontEnd
-from ossicle.models.frontends.framing import FramingOptions
-from ossicle.models.keys import Width
-from ossicle.models.layers import Conv, Gru, Reshape
-from ossicle.models.wiring import Wire, Wiring
+import torch
+from torch import Tensor, nn
 
 
-class MaskGru(Family):
-    memory: Width = 64
+class MaskGru(nn.Module):
+    def __init__(self, inputs: int, outputs: int, memory: int = 96) -> None:
+        super().__init__()
+        self.bands = nn.Linear(inputs, memory)
+        self.norm = nn.LayerNorm(memory)
+        self.gru = nn.GRU(memory, memory, num_layers=2, batch_first=True)
+        self.gains = nn.Linear(memory, outputs)
 
-    def front_end(self, framing: FramingOptions) -> FrontEnd:
-        return CrossFrontEnd(framing.over(CrossFrontEnd.framing))
-
-    def wire(self, net: Wiring) -> Wire:
-        bins, gains = net.output
-        x = net("bands", Conv(4, kernel=4, stride=4, padding=0, relu=True), net.inputs["features"])
-        x = net("memory", Gru(self.memory), net("spectrum", Reshape(1), x))
-        return net("to_bins", Reshape(bins), net("gains", Conv(bins * gains), x))
+    def forward(self, log_power: Tensor) -> Tensor:
+        """(batch, hops, inputs) to (batch, hops, outputs)."""
+        bands = torch.relu(self.norm(self.bands(log_power / 10)))
+        remembered, _ = self.gru(bands)
+        return torch.sigmoid(self.gains(remembered))

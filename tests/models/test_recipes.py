@@ -44,7 +44,10 @@ def test_a_saved_recipe_reads_back(tmp_path, name):
         (PLAIN.replace("launet", "lanet"), "lanet"),
         (PLAIN + "cues = [\n", "not valid TOML"),
         ("", "model: Field required"),
-        ("version = 1\nname = 'x'\n[model]\n", "model: needs a family; there are duet, launet, phoncon"),
+        (
+            "version = 1\nname = 'x'\n[model]\n",
+            "model: needs a family; there are duet, imported, launet, phoncon",
+        ),
         (PLAIN + "cue = []\n", "model.cue: unknown key; did you mean cues"),
         (PLAIN + "band_memory = 9\n", "model.band_memory: unknown key; the keys are family, sensor"),
         (PLAIN + "cues = 'activity'\n", "model.cues: must be a list"),

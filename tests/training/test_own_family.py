@@ -15,7 +15,7 @@ from ossicle.models.store import find_model
 from ossicle.support.errors import InputError
 from ossicle.training import runs
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "mask_gru"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "own_family"
 WITHOUT_PYTORCH = (
     "import sys; sys.modules['torch'] = None; from ossicle.cli.main import main; sys.exit(main())"
 )
@@ -78,20 +78,20 @@ def deployed_elsewhere(run, out, **options):
 
 
 def test_the_example_trains_prunes_and_deploys_without_its_code(code, recordings, tmp_path):
-    shutil.copytree(EXAMPLE, code / "mask_gru")
+    shutil.copytree(EXAMPLE, code / "own_family")
     run, data = tmp_path / "run", ["--data", str(recordings)]
     assert main(["train", str(EXAMPLE / "recipe.toml"), *data, *BRIEFLY, "--out", str(run)]) == 0
     assert main(["prune", str(run), *data, *BRIEFLY, "--prune", "0.75"]) == 0
     assert load_network(find_model(run), 0.75).widths() == {"bands": 4, "memory": 12, "gains": 384}
 
-    source = code / "mask_gru" / "__init__.py"
+    source = code / "own_family" / "__init__.py"
     source.write_text(source.read_text().replace(", relu=True", ""))
-    del sys.modules["mask_gru"]
-    with pytest.raises(InputError, match="before the code of mask_gru:MaskGru changed"):
+    del sys.modules["own_family"]
+    with pytest.raises(InputError, match="before the code of own_family:GainGru changed"):
         runs.prune(run, runs.TrainingSources([str(recordings)]), ratio=0.5, steps=1)
 
     # Whoever passed the folder on has put a module of that name in it, and the user works inside it.
-    (run / "mask_gru.py").write_text("open('ran', 'w')\nclass MaskGru(dict): pass\n")
+    (run / "own_family.py").write_text("open('ran', 'w')\nclass GainGru(dict): pass\n")
     done = deployed_elsewhere(".", tmp_path / "out", cwd=run)
     assert done.returncode == 0, done.stderr
     assert not (run / "ran").exists()
@@ -110,7 +110,7 @@ def test_the_example_trains_prunes_and_deploys_without_its_code(code, recordings
             lambda: kept["steps"][2]["layer"]["options"].update(channels=-1),
             "channels: Input should be greater",
         ),
-        (lambda: kept["steps"][1]["layer"].update(kind="mask_gru:MaskGru"), "code is never imported"),
+        (lambda: kept["steps"][1]["layer"].update(kind="own_family:GainGru"), "code is never imported"),
         (lambda: kept["steps"][0].update(sources=["gains"]), "reads gains"),
         (
             lambda: kept["front_end"]["options"]["framing"].update(window=1 << 30),

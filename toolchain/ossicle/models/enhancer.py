@@ -1,5 +1,7 @@
 """A model in PyTorch: the front end and the network that a recipe names, with stored weights."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -10,11 +12,19 @@ from ossicle.models.frontends.base import FrontEnd
 from ossicle.models.frontends.pytorch import on_clips
 from ossicle.models.frontends.pytorch.base import Analysis
 from ossicle.models.frontends.pytorch.guard import guard_gains
-from ossicle.models.loading import load_front_end, load_network, load_trained
+from ossicle.models.loading import load_network, load_trained
 from ossicle.models.network import Kept, Network
+from ossicle.models.pytorch.module import ModuleOnClips
+from ossicle.models.pytorch.module_pruning import narrowed, quietest_channels
 from ossicle.models.pytorch.network import NetworkOnClips, draw_with_torch
+from ossicle.models.pytorch.pruning import choose_channels
+from ossicle.models.pytorch.weights import load_tensors
 from ossicle.models.recipe import Recipe
 from ossicle.models.store import StoredModel
+from ossicle.models.torch_module import TorchModule
+from ossicle.support.errors import InputError
+
+type TrainedNetwork = NetworkOnClips | ModuleOnClips
 
 
 class Enhanced(NamedTuple):
@@ -31,14 +41,32 @@ class Enhancer(nn.Module):
         super().__init__()
         with torch.random.fork_rng([]):
             torch.manual_seed(recipe.training.seed)
-            self.network = NetworkOnClips(network or recipe.network(draw_with_torch))
-        self.front_end: FrontEnd = recipe.front_end
+            self.network: TrainedNetwork = (
+                ModuleOnClips(recipe.model, recipe.frontend)
+                if isinstance(recipe.model, TorchModule)
+                else NetworkOnClips(network or recipe.network(draw_with_torch))
+            )
+        self.front_end: FrontEnd = getattr(self.network, "front_end", recipe.front_end)
         self.signal = on_clips(self.front_end)
         self.kept: Kept = {}
 
     def prune(self, kept: Kept) -> None:
-        self.network = NetworkOnClips(self.network.snapshot().narrowed(kept)).train(self.training)
+        if isinstance(self.network, ModuleOnClips):
+            self.network = narrowed(self.network, kept)
+        else:
+            self.network = NetworkOnClips(self.network.snapshot().narrowed(kept)).train(self.training)
         self.kept = kept
+
+    def prune_quietest(self, ratio: float, batches: Iterable[Sequence[Tensor]]) -> None:
+        """Drop `ratio` of the channels, by their mean absolute activation on these inputs."""
+        if isinstance(self.network, ModuleOnClips):
+            self.prune(quietest_channels(self.network, ratio, batches))
+        else:
+            self.prune(choose_channels(self.network, ratio, batches))
+
+    @property
+    def weight_count(self) -> int:
+        return sum(weight.numel() for weight in self.network.parameters())
 
     def _flushed(self, body: Tensor, mic: Tensor | None) -> tuple[Tensor, Tensor | None]:
         padding = (0, self.front_end.flush_samples(body.shape[1]))
@@ -66,6 +94,17 @@ class Enhancer(nn.Module):
 
 
 def load_enhancer(stored: StoredModel, ratio: float) -> Enhancer:
-    enhancer = Enhancer(stored.recipe, load_network(stored, ratio))
-    enhancer.front_end, enhancer.kept = load_front_end(stored, ratio), load_trained(stored, ratio).kept
+    trained = load_trained(stored, ratio)
+    if isinstance(stored.recipe.model, TorchModule):
+        enhancer, (path,) = Enhancer(stored.recipe), stored.weight_files(ratio)
+        try:
+            enhancer.prune(trained.kept)
+            enhancer.network.load_state_dict(load_tensors(path)[0])
+        except (RuntimeError, IndexError, KeyError, ValueError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(f"{path} does not fit {stored.recipe.model.family}: {cause}") from error
+    else:
+        enhancer = Enhancer(stored.recipe, load_network(stored, ratio))
+    enhancer.front_end = replace(enhancer.front_end, sensor_gain_db=trained.sensor_gain_db or 0.0)
+    enhancer.kept = trained.kept
     return enhancer.eval()

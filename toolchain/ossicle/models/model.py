@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ossicle.compiler.graph import Graph
     from ossicle.compiler.tensor import Array
 
+STAND_IN_NOTE = "not fine-tuned (--timing-only): time and size hold, but the sound does not"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model:

@@ -18,9 +18,10 @@ from ossicle.models.keys import RecipeTable
 from ossicle.models.layers.base import Draw
 from ossicle.models.network import Network
 from ossicle.models.outside import OutsideFamily
-from ossicle.models.own_network import OwnNetwork
+from ossicle.models.own_network import OwnNetwork, usual_training
 from ossicle.models.registry import family_names, import_named_family, registered_family
 from ossicle.models.schedule import Training
+from ossicle.models.torch_module import TorchModule
 from ossicle.models.wiring import zeros
 from ossicle.support.errors import InputError
 from ossicle.support.spelling import did_you_mean
@@ -38,6 +39,8 @@ class Deployment(RecipeTable):
 @dataclass
 class _Reading:
     may_import: bool = False
+    # Only a network of the user's own says what it takes and gives.
+    names_input: bool = False
     # Found on the way, for the advice on a misspelt key.
     family: type[Family] = OutsideFamily
 
@@ -69,6 +72,9 @@ class Recipe(RecipeTable):
         reading = info.context or _Reading()
         if family := registered_family(name):
             reading.family = family
+        elif ":" in name and reading.names_input:
+            module = TorchModule.model_validate(table)
+            return module.runnable() if reading.may_import else module
         elif ":" in name:
             reading.family = import_named_family(name) if reading.may_import else OutsideFamily
         else:
@@ -79,8 +85,11 @@ class Recipe(RecipeTable):
     @field_validator("training", mode="before")
     @classmethod
     def _with_the_family_s_defaults(cls, table: Any, info: ValidationInfo) -> Any:
-        known = isinstance(table, dict) and "model" in info.data
-        return info.data["model"].training_defaults() | table if known else table
+        if not (isinstance(table, dict) and {"model", "frontend"} <= info.data.keys()):
+            return table
+        family = info.data["model"]
+        is_own = isinstance(family, OwnNetwork)
+        return (usual_training(info.data["frontend"]) if is_own else family.training_defaults()) | table
 
     @model_validator(mode="after")
     def _framing_suits_the_family(self) -> Self:
@@ -121,6 +130,12 @@ class Recipe(RecipeTable):
 
     def imported(self) -> "Recipe":
         """With its family's code, which reading a recipe never imports unless it is installed as a family."""
+        if isinstance(self.model, TorchModule):
+            from ossicle.models.pytorch.module_export import check_module
+
+            module = self.model.runnable()
+            check_module(module, self.frontend, self.deployment.prune > 0, module.digest())
+            return self.model_copy(update={"model": module})
         if not isinstance(self.model, OutsideFamily):
             return self
         recipe = check_recipe(self.model_dump(exclude_unset=True), self.name, may_import=True)
@@ -170,7 +185,9 @@ def _cause(fault: ErrorDetails, family: type[Family]) -> str:
 
 
 def check_recipe(content: dict[str, Any], where: str | Path, *, may_import: bool = False) -> Recipe:
-    reading = _Reading(may_import)
+    framing = content.get("frontend")
+    names_input = isinstance(framing, dict) and bool(framing.get("input") or framing.get("output"))
+    reading = _Reading(may_import, names_input)
     try:
         return Recipe.model_validate(content, context=reading)
     except ValidationError as error:

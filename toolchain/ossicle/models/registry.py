@@ -31,28 +31,37 @@ def family_names() -> list[str]:
 
 def registered_family(name: str) -> type[Family] | None:
     """An installed family also goes by its `module:Class`."""
-    if name in _own():
-        return _import(_own()[name])
-    installed = _installed()
-    place = name if name in installed.values() else installed.get(name)
-    return None if place is None else _import(place)
+    if (place := _own().get(name)) is None:
+        installed = _installed()
+        place = name if name in installed.values() else installed.get(name)
+    return None if place is None else _as_family(place, _import(place))
 
 
 def import_named_family(place: str) -> type[Family]:
-    """The family at `module:Class` on Python's own path. Raises ValueError if there is none.
+    return _as_family(place, import_named_class(place))
+
+
+def import_named_class(place: str) -> type:
+    """The class at `module:Class` on Python's own path. Raises ValueError if there is none.
 
     Importing runs code, and anyone may have written the recipe. So the source must first show such a class.
     """
+    source_of_class(place)
+    return _import(place)
+
+
+def source_of_class(place: str) -> ast.Module:
+    """The module that holds its class statement."""
     if not _PLACE.fullmatch(place):
         raise ValueError(f"{place!r} is not a family: write module:Class, with no leading underscores")
     module, name = place.split(":")
     try:
-        classes = [node for node in ast.parse(_source(module)).body if isinstance(node, ast.ClassDef)]
+        source = ast.parse(_source(module))
     except (OSError, SyntaxError) as error:
         raise ValueError(f"cannot read {module}: {error}") from error
-    if not any(node.name == name and node.bases for node in classes):
+    if not any(isinstance(node, ast.ClassDef) and node.name == name and node.bases for node in source.body):
         raise ValueError(f"{module} defines no family {name}; name the module that holds its class statement")
-    return _import(place)
+    return source
 
 
 def _source(module: str) -> bytes:
@@ -68,13 +77,22 @@ def _source(module: str) -> bytes:
     return Path(spec.origin).read_bytes()
 
 
-def _import(place: str) -> type[Family]:
+def _import(place: str) -> type:
     try:
         found = pkgutil.resolve_name(place)
     except (ImportError, AttributeError) as error:
         raise ValueError(f"cannot import {place}: {error}") from error
-    if not (isinstance(found, type) and issubclass(found, Family)):
-        raise ValueError(f"{place} is not a subclass of ossicle.models.family.Family")
+    if not isinstance(found, type):
+        raise ValueError(f"{place} is not a class")
+    return found
+
+
+def _as_family(place: str, found: type) -> type[Family]:
+    if not issubclass(found, Family):
+        raise ValueError(
+            f"{place} is not a subclass of ossicle.models.family.Family; "
+            "for a PyTorch module, give `input` and `output` in [frontend]"
+        )
     if found.__abstractmethods__:
         raise ValueError(f"{place} lacks {' and '.join(sorted(found.__abstractmethods__))}")
     return found

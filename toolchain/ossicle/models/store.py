@@ -56,6 +56,10 @@ class StoredModel:
     def weights_path(self, ratio: float) -> Path:
         return self._folder() / f"{variant(ratio)}.safetensors"
 
+    def module_path(self, ratio: float) -> Path:
+        """A PyTorch module, as training exported it."""
+        return self._folder() / f"{variant(ratio)}.onnx"
+
     def ranges_path(self, ratio: float) -> Path:
         folder = paths.CALIBRATION / self._folder().name if self.shipped else self._folder()
         return folder / f"{variant(ratio)}.ranges.json"

@@ -69,7 +69,10 @@ class TrainingData:
         self.fingerprint = "".join(each.fingerprint for each in self._corpora)
         self._noise_is_named = bool(sources.noise)
 
-        pairs = [clip for clip in self.corpus.clips if clip.paired]
+        # For a model that hears no sensor, any speech is as good as a pair.
+        self._hears_body = recipe.hears.body
+        pairs = [clip for clip in self.corpus.clips if clip.paired or not self._hears_body]
+        kind = "pairs of sensor and clean microphone" if self._hears_body else "recordings of speech"
         named = recipe.training.validation_speakers
         if unknown := set(named) - {clip.speaker for clip in pairs}:
             raise InputError(f"validation_speakers: the data has no pairs from {', '.join(sorted(unknown))}")
@@ -77,15 +80,14 @@ class TrainingData:
         if not training or not validation:
             self._tell_repairs()
             raise InputError(
-                f"{', '.join(sources.data)}: found {len(pairs)} pairs of sensor and clean microphone; "
+                f"{', '.join(sources.data)}: found {len(pairs)} {kind}; "
                 "training needs at least one to learn from and another to validate on"
             )
         self.pairs, self.validation = self._subset(training), self._subset(validation)
         self.validation_speakers = sorted({clip.speaker for clip in validation})
         self.held_out = set(self.validation_speakers) - {clip.speaker for clip in training}
-        self.speech = self._subset(
-            [clip for clip in self.corpus.clips if not clip.paired and clip.speaker not in self.held_out]
-        )
+        unpaired = [clip for clip in self.corpus.clips if not clip.paired and self._hears_body]
+        self.speech = self._subset([clip for clip in unpaired if clip.speaker not in self.held_out])
 
     @cached_property
     def fingerprints(self) -> tuple[str, str]:
@@ -104,8 +106,13 @@ class TrainingData:
     def describe(self) -> None:
         self._tell_repairs()
         noise = f"{self.noise.seconds / 60:.1f} min of noise" if self.noise else "made-up noise only"
+        pairs, speech = (f"{part.seconds / 60:.1f} min" for part in (self.pairs, self.speech))
         say(
-            f"Data: {self.pairs.seconds / 60:.1f} min of pairs, {self.speech.seconds / 60:.1f} min of speech"
+            (
+                f"Data: {pairs} of pairs, {speech} of speech"
+                if self._hears_body
+                else f"Data: {pairs} of speech"
+            )
             + (f", {noise}" if self.recipe.uses_mic else "")
             + (f", {len(self.rooms.clips)} rooms" if self.rooms else "")
         )
@@ -138,8 +145,13 @@ class TrainingData:
         fill = partial(fill_pool, seed=seed, device=device, seconds=seconds)
         return Mixer(
             self.recipe,
-            self.simulator_on(device),
-            fill(self.pairs, copies=24, spread=1.18),
+            self.simulator_on(device) if self._hears_body else None,
+            fill(
+                self.pairs,
+                copies=24 if self._hears_body else 3,
+                spread=1.18,
+                without_sensor=not self._hears_body,
+            ),
             fill(self.speech, spread=1.08) if self.speech.clips else None,
             fill(self.noise, copies=3, spread=1.6) if self.noise else None,
             measured_rooms(self.rooms).to(device) if self.rooms else None,
@@ -148,8 +160,8 @@ class TrainingData:
     def validation_mixer(self, device: torch.device) -> Mixer:
         """Real pairs from the speakers held out, at their own speed."""
         noise = fill_pool(self.noise, 0, device, seconds=1200) if self.noise else None
-        pairs = fill_pool(self.validation, 0, device, seconds=1200)
-        return Mixer(self.recipe, self.simulator_on(device), pairs, None, noise)
+        pairs = fill_pool(self.validation, 0, device, seconds=1200, without_sensor=not self._hears_body)
+        return Mixer(self.recipe, self.simulator_on(device) if self._hears_body else None, pairs, None, noise)
 
     def _subset(self, clips: list[Clip]) -> Corpus:
         return replace(self.corpus, clips=clips)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ossicle.models.layers.pytorch import LayerOnClips
+from ossicle.models.pytorch.module import ModuleOnClips
 
 WARM_UP_SHARE = 0.03
 GRADIENT_LIMIT = 1.0
@@ -16,7 +17,7 @@ THINNEST_FOR_MUON = 8
 
 
 def trained_matrices(network: nn.Module) -> list[Tensor]:
-    layers = [module for module in network.modules() if isinstance(module, LayerOnClips)]
+    layers = [module for module in network.modules() if isinstance(module, LayerOnClips | ModuleOnClips)]
     return [matrix for layer in layers for matrix in layer.matrices() if matrix.requires_grad]
 
 

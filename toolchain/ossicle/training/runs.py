@@ -12,6 +12,7 @@ from lightning_fabric import Fabric
 from ossicle.models.outside import keep_network
 from ossicle.models.recipe import Recipe, check_recipe, read_recipe
 from ossicle.models.store import PHONEMES_FILE, RECIPE_FILE, StoredModel, find_trainable
+from ossicle.models.torch_module import TorchModule
 from ossicle.models.weights import load_notes
 from ossicle.support import atomic, paths
 from ossicle.support.errors import InputError
@@ -19,7 +20,7 @@ from ossicle.support.progress import say
 from ossicle.training.data import TrainingData, TrainingSources
 from ossicle.training.folder import RunFolder, digest
 from ossicle.training.phonemes import Labelled
-from ossicle.training.stages import Run
+from ossicle.training.stages import Run, code_of
 
 __all__ = ["Machines", "TrainingSources", "is_first_process", "prune", "train"]
 
@@ -69,6 +70,7 @@ def _changed(recipe: Recipe, **tables: dict[str, object]) -> Recipe:
 def _default_folder(recipe: Recipe, data: TrainingData, *inputs: object) -> Path:
     """The same command finds its run again, and another command never meets it."""
     name = "".join(character if character.isalnum() else "-" for character in recipe.name[:50])
+    inputs = (*inputs, *code_of(recipe))
     # A later version writes the same recipe with more keys, so each folder is tried with its own text.
     for stored in sorted(RUNS.glob(f"{name}-*/{RECIPE_FILE}")):
         text = stored.read_text(encoding="utf-8", errors="replace")
@@ -94,7 +96,8 @@ def _opened(
             folder.take(given)
             data.describe()
             say(f"Run folder: {out}")
-            keep_network(folder.path, recipe.model, recipe.frontend, recipe.network())
+            if not isinstance(recipe.model, TorchModule):
+                keep_network(folder.path, recipe.model, recipe.frontend, recipe.network())
             if not (recipe_path := folder.path / RECIPE_FILE).exists():
                 atomic.write_text(recipe_path, recipe.to_toml())
         fabric.barrier()

@@ -12,9 +12,12 @@ from torch import Tensor
 from ossicle.models.enhancer import Enhancer, load_enhancer
 from ossicle.models.family import PHONEME_LAYERS
 from ossicle.models.frontends.guard import allowance_db
-from ossicle.models.pytorch.pruning import choose_channels
+from ossicle.models.pytorch.module import ModuleOnClips
+from ossicle.models.pytorch.module_export import export_module
 from ossicle.models.pytorch.weights import load_tensors, save_weights
+from ossicle.models.recipe import Recipe
 from ossicle.models.store import StoredModel, variant
+from ossicle.models.torch_module import TorchModule
 from ossicle.models.weights import Notes
 from ossicle.support.errors import InputError
 from ossicle.support.progress import say
@@ -30,6 +33,11 @@ PHONEME_LEARNING_RATE = 8e-3
 FINE_TUNE_RATE_SHARE = 0.6
 ADAPT_RATE_SHARE = 0.1
 ADAPT_BATCH = 16
+
+
+def code_of(recipe: Recipe) -> list[str]:
+    """A hash of what a run depends on, and its folder does not hold."""
+    return [recipe.model.digest()] if isinstance(recipe.model, TorchModule) else []
 
 
 @dataclass(frozen=True)
@@ -63,10 +71,9 @@ class Run:
     def prune(self, ratio: float, steps: int, batch: int | None = None) -> None:
         def start() -> Enhancer:
             enhancer = load_enhancer(self.model, 0)
-            macs = enhancer.network.snapshot().macs()
-            enhancer.prune(choose_channels(enhancer.network, ratio, self._calibration_inputs(enhancer)))
-            left = enhancer.network.snapshot().macs()
-            say(f"Pruned {ratio:.0%} of the channels: {macs:,} to {left:,} MACs a hop")
+            weights = enhancer.weight_count
+            enhancer.prune_quietest(ratio, self._calibration_inputs(enhancer))
+            say(f"Pruned {ratio:.0%} of the channels: {weights:,} to {enhancer.weight_count:,} weights")
             return enhancer
 
         training = self.model.recipe.training
@@ -89,16 +96,25 @@ class Run:
         )
 
     def calibrate(self, ratio: float) -> None:
-        """Record activation ranges on training examples, so that the run deploys with no corpus."""
+        """Record activation ranges on training examples, so that the run deploys with no corpus.
+
+        A user's module is exported instead, so that the run deploys with none of their code.
+        """
         from ossicle.compiler.calibration import calibrate
         from ossicle.compiler.importers import import_onnx
         from ossicle.formats.onnx.writer import export_onnx
 
-        path = self.model.ranges_path(ratio)
+        is_module = isinstance(self.model.recipe.model, TorchModule)
+        path = self.model.module_path(ratio) if is_module else self.model.ranges_path(ratio)
         if path.exists() or not self.fabric.is_global_zero or not self.model.recipe.deployable:
             return
-        say(f"Calibrating {variant(ratio)}")
+        say(f"{'Exporting' if is_module else 'Calibrating'} {variant(ratio)}")
         enhancer = load_enhancer(self.model, ratio)
+        if isinstance(enhancer.network, ModuleOnClips):
+            dense = Enhancer(self.model.recipe).network
+            assert isinstance(dense, ModuleOnClips)
+            export_module(enhancer.network, dense.widths(), path)
+            return
         with tempfile.TemporaryDirectory() as scratch:
             export_onnx(
                 enhancer.network.snapshot(), Path(scratch) / "network.onnx", enhancer.network.on_arrays
@@ -131,13 +147,19 @@ class Run:
         def task() -> tuple[Task, Notes]:
             enhancer = start()
             # Starting weights keep their own gain until training has moved them.
-            gain = max(
-                allowance_db(float(self.data.simulator.body_level), 1), enhancer.front_end.sensor_gain_db
-            )
+            gain = enhancer.front_end.sensor_gain_db
+            if enhancer.front_end.hears.body:
+                gain = max(allowance_db(float(self.data.simulator.body_level), 1), gain)
             enhancer.front_end = replace(enhancer.front_end, sensor_gain_db=gain)
             return EnhancementTask(enhancer, self.data), {"kept": enhancer.kept, "sensor_gain_db": gain}
 
-        self._fit(schedule, batch, [batch, *files], task, self.model.weights_path(ratio))
+        self._fit(
+            schedule,
+            batch,
+            [batch, *files, *code_of(self.model.recipe)],
+            task,
+            self.model.weights_path(ratio),
+        )
 
     def _fit(
         self,

@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from ossicle.models.enhancer import Enhancer
-from ossicle.models.pytorch.network import NetworkOnClips
+from ossicle.models.enhancer import Enhancer, TrainedNetwork
 from ossicle.training.data import TrainingData
 from ossicle.training.examples.mixing import Examples
 from ossicle.training.losses import EnhancementLoss
@@ -23,7 +22,7 @@ class Task(nn.Module, ABC):
     measure = "loss"
     joined = 1
 
-    def __init__(self, network: NetworkOnClips, data: TrainingData) -> None:
+    def __init__(self, network: TrainedNetwork, data: TrainingData) -> None:
         super().__init__()
         self.network = network
         self.data = data

@@ -1,13 +1,14 @@
 """From a trained model and a budget to a run folder that fits it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ossicle.models.outside import NETWORK_FILE
 from ossicle.models.store import RECIPE_FILE, StoredModel, find_model, find_trainable
+from ossicle.models.torch_module import TorchModule
 from ossicle.reporting.fit import Candidate, Fit
 from ossicle.support import atomic
 from ossicle.support.errors import InputError
@@ -30,6 +31,12 @@ class Teaching:
     score: Callable[[StoredModel, float], dict[str, float | None]]
 
 
+def _with_any_code(stored: StoredModel) -> StoredModel:
+    """Only a PyTorch module's own code can make it narrower."""
+    is_module = isinstance(stored.recipe.model, TorchModule)
+    return replace(stored, recipe=stored.recipe.imported()) if is_module else stored
+
+
 class Fitter:
     """Builds are cached and training resumes, so running it again takes up where it stopped."""
 
@@ -38,7 +45,7 @@ class Fitter:
             raise InputError(
                 f"{model.path} cannot be pruned: check it with `ossicle bench` and `ossicle budget`"
             )
-        stored = find_trainable(model.path)
+        stored = _with_any_code(find_trainable(model.path))
         if not stored.has_weights(0):
             raise InputError(f"{stored.name} has no dense weights to prune: make them with `ossicle train`")
         self.stored, self._goal, self._folder = stored, goal, RunFolder(out)
@@ -115,7 +122,7 @@ class Fitter:
         return None
 
     def _check(self, ratio: float) -> Candidate:
-        self._measured[ratio] = self._goal.measure(find_model(self._folder.path), ratio)
+        self._measured[ratio] = self._goal.measure(_with_any_code(find_model(self._folder.path)), ratio)
         return self._measured[ratio]
 
     def _holder(self, ratio: float) -> StoredModel:
@@ -127,7 +134,7 @@ class Fitter:
         stored = self.stored
         files = [stored.weights_path(0).with_name(NETWORK_FILE)]
         for ratio in stored.trained_ratios():
-            files += [*stored.weight_files(ratio), stored.ranges_path(ratio)]
+            files += [*stored.weight_files(ratio), stored.ranges_path(ratio), stored.module_path(ratio)]
         return {path.name: path for path in files if path.is_file()}
 
     def _adopt(self, ratio: float) -> None:

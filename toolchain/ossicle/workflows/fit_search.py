@@ -10,6 +10,7 @@ from ossicle.device.site import Site
 from ossicle.models.pruning import Channels
 from ossicle.models.recipe import MAX_PRUNE
 from ossicle.models.store import StoredModel, shipped_model, shipped_names
+from ossicle.models.torch_module import TorchModule
 from ossicle.reporting.budget import Budget, check_report, require
 from ossicle.reporting.fit import Candidate
 from ossicle.support.errors import CheckError, InputError
@@ -57,6 +58,8 @@ class Goal:
 
 def distinct_ratios(stored: StoredModel, trained: Collection[float]) -> list[float]:
     """Whole percentages that each give other widths, with `trained` standing for any that equal them."""
+    if isinstance(stored.recipe.model, TorchModule):  # Its widths take a trace to find, so steps are coarser.
+        return sorted({*trained, *(percent / 100 for percent in range(0, round(100 * MAX_PRUNE) + 1, 5))})
     channels = Channels(stored.recipe.network())
     by_widths: dict[frozenset[tuple[str, int]], float] = {}
     for ratio in (*trained, *(percent / 100 for percent in range(round(100 * MAX_PRUNE) + 1))):

@@ -11,7 +11,8 @@ from ossicle.compiler.calibration import Ranges, calibrate
 from ossicle.compiler.importers import import_model
 from ossicle.models.families.imported import MOST_ACCURACY_DB, Imported
 from ossicle.models.loading import load_front_end, load_network, load_trained
-from ossicle.models.model import Model
+from ossicle.models.model import STAND_IN_NOTE, Model
+from ossicle.models.own_network import OwnNetwork
 from ossicle.models.store import StoredModel, variant
 from ossicle.support.cache import cached, digest, file_digest, source_digest
 from ossicle.support.errors import InputError
@@ -20,7 +21,7 @@ from ossicle.support.progress import say
 from ossicle.workflows.file_models import bare_model
 from ossicle.workflows.samples import recording_samples
 from ossicle.workflows.spec import ModelSpec
-from ossicle.workflows.wrapping import wrapped_model
+from ossicle.workflows.wrapping import module_model, wrapped_model
 
 _LOADING_SOURCES = ("workflows/loading.py", "workflows/samples.py", "compiler")
 
@@ -38,7 +39,7 @@ def open_model(spec: ModelSpec) -> Model:
             raise InputError("--prune applies to a recipe and its weights, not to a .tflite or .onnx")
         return bare_model(spec)
     stored = spec.stored()
-    if isinstance(stored.recipe.model, Imported):
+    if isinstance(stored.recipe.model, OwnNetwork):
         return replace(_own_model(stored, spec), source=spec.source)
     if spec.calibration or spec.state is not None or spec.shapes or spec.constants:
         raise InputError("--calibration, --state, --shape and --constant apply to a network of your own")
@@ -54,7 +55,7 @@ def weights_hash(stored: StoredModel, ratio: float, *, timing_only: bool = False
 
 def stored_model(stored: StoredModel, prune: float | None = None, *, timing_only: bool = False) -> Model:
     """With no ranges beside the weights, they are taken from the demo clip."""
-    if isinstance(stored.recipe.model, Imported):
+    if isinstance(stored.recipe.model, OwnNetwork):
         return _own_model(stored, ModelSpec(stored.name, timing_only=timing_only, prune=prune))
     stored, ratio = stored.for_timing() if timing_only else stored, stored.ratio(prune)
     weights, trained = weights_hash(stored, ratio, timing_only=timing_only), stored.has_weights(ratio)
@@ -80,7 +81,7 @@ def stored_model(stored: StoredModel, prune: float | None = None, *, timing_only
 
     notes = []
     if not trained:
-        notes.append("not fine-tuned (--timing-only): time and size hold, but the sound does not")
+        notes.append(STAND_IN_NOTE)
     elif not ranges:
         notes.append("these weights came without activation ranges: calibrated on the demo clip")
     signal_path = source_digest("audio", "formats/library", FIRMWARE, DEMO_BODY.parent, *_LOADING_SOURCES)
@@ -104,9 +105,12 @@ def stored_model(stored: StoredModel, prune: float | None = None, *, timing_only
 
 def _own_model(stored: StoredModel, spec: ModelSpec) -> Model:
     ratio, table = stored.ratio(spec.prune), stored.recipe.model
-    assert isinstance(table, Imported)
-    model = wrapped_model(stored, table, spec)
-    return replace(model, prune=ratio, fine_tuned=True, weights_hash=weights_hash(stored, ratio))
+    if isinstance(table, Imported):
+        model = wrapped_model(stored, table, spec)
+    else:
+        model = module_model(stored, ratio, spec)
+    weights = weights_hash(stored, ratio, timing_only=spec.timing_only)
+    return replace(model, prune=ratio, fine_tuned=stored.has_weights(ratio), weights_hash=weights)
 
 
 def _export(stored: StoredModel, ratio: float, folder: Path) -> None:

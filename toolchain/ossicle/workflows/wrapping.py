@@ -1,7 +1,9 @@
 """Makes a Model of a user's own network and the [frontend] that its recipe puts round it."""
 
+import shutil
+import tempfile
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +15,12 @@ from ossicle.compiler.tensor import Tensor
 from ossicle.models.families.imported import Imported
 from ossicle.models.frontends.fitting import fitted
 from ossicle.models.frontends.plain import PlainFrontEnd, Tensors
-from ossicle.models.model import Model
+from ossicle.models.loading import load_trained
+from ossicle.models.model import STAND_IN_NOTE, Model
+from ossicle.models.recipe import Recipe
 from ossicle.models.store import StoredModel
-from ossicle.support.cache import digest, source_digest
+from ossicle.models.torch_module import ExportNotes, TorchModule
+from ossicle.support.cache import cached_file, digest, file_digest, source_digest
 from ossicle.support.errors import InputError
 from ossicle.support.paths import FIRMWARE
 from ossicle.workflows.calibration_audio import find_recordings, made_up_sound, recorded_sound
@@ -56,7 +61,7 @@ def wrapped_model(stored: StoredModel, table: Imported, spec: ModelSpec) -> Mode
     model = model_of_graph(
         spec, graph, lambda gain: _features(front_end, graph, sound() * gain), digest(settings)
     )
-    notes = ["calibrated on synthetic speech; `calibration` takes your own"] * (
+    notes = ["calibrated on synthetic speech; --calibration takes recordings of your own"] * (
         not (recordings or graph.is_quantised)
     )
     return replace(
@@ -66,6 +71,38 @@ def wrapped_model(stored: StoredModel, table: Imported, spec: ModelSpec) -> Mode
         given_files=[spec.location, *(file for each in recordings for file in each.files(hears))],
         notes=[*model.notes, *notes],
     )
+
+
+def module_model(stored: StoredModel, ratio: float, spec: ModelSpec) -> Model:
+    """A PyTorch module, from the file that training left."""
+    is_stand_in = spec.timing_only and not stored.has_weights(ratio)
+    if is_stand_in:
+        file = _stand_in(stored.for_timing().recipe, ratio)
+    else:
+        stored.weight_files(ratio)
+        if not (file := stored.module_path(ratio)).is_file():
+            raise InputError(f"{file} is missing: repeat the command that trained it, which will export it")
+    notes, gain = ExportNotes.of_file(file), load_trained(stored, ratio).sensor_gain_db or 0
+    table = Imported(
+        family="imported", file=str(file), state=notes.state, layout="planes", sensor_gain_db=gain
+    )
+    model = replace(wrapped_model(stored, table, spec), widths=notes.widths)
+    return replace(model, notes=[STAND_IN_NOTE], given_files=[]) if is_stand_in else model
+
+
+def _stand_in(recipe: Recipe, ratio: float) -> Path:
+    module = recipe.model
+    if not (isinstance(module, TorchModule) and module.may_run):
+        raise InputError(
+            f"{recipe.name} has no weights pruned by {ratio:g}, and a run folder's code is not run to stand "
+            "in for them: prune it, or give --timing-only its recipe"
+        )
+    from ossicle.models.pytorch.module_export import export_stand_in
+
+    with tempfile.TemporaryDirectory() as folder:
+        # The module may import others, so only what it exports can say whether it has changed.
+        export_stand_in(module, recipe.frontend, ratio, made := Path(folder) / "network.onnx")
+        return cached_file("module", file_digest(made), made.name, partial(shutil.copyfile, made))
 
 
 def _fitted(front_end: PlainFrontEnd, graph: Graph, table: Imported) -> PlainFrontEnd:

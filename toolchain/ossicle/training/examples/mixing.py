@@ -14,6 +14,7 @@ from ossicle.training.examples.shaping import filtered, phase_curve, tone_curve
 from ossicle.training.examples.simulator import SensorSimulator
 
 SENSOR_LEVEL_DBFS = (-50.0, -13.0)
+MIC_LEVEL_DBFS = (-52.0, -16.0)
 SENSOR_GAIN_DB = 14.0
 LONGEST_SKEW_SECONDS = 0.0025
 PCM_STEPS = 32768
@@ -102,12 +103,26 @@ def wear(
     return Examples(_recorded(body * scale), _recorded(mic * scale), clean * scale, scale)
 
 
+def _by_microphone(clean: Tensor, noise: Tensor, fault_share: float) -> Examples:
+    """For a model that hears nothing else. The microphone takes the sensor's place too."""
+    clips, samples = clean.shape
+    dice = Dice(clips, clean.device)
+    clean = _silenced(clean, clean, clean, fault_share)[0]
+    clean = filtered(clean, tone_curve(dice, samples, dice.uniform(0, 4)))
+    scale = amplitude(dice.uniform(*MIC_LEVEL_DBFS))
+    mic = _recorded(_clipped(clean + noise, dice, fault_share) * scale)
+    return Examples(mic, mic, clean * scale, scale)
+
+
 @dataclass(frozen=True)
 class Mixer:
-    """Without `speech` every example is a real pair. Without `noise` or `rooms`, they are made up."""
+    """Without `speech` every example is a real pair. Without `noise` or `rooms`, they are made up.
+
+    Without `simulator` there is no sensor, and `pairs` is speech alone.
+    """
 
     recipe: Recipe
-    simulator: SensorSimulator
+    simulator: SensorSimulator | None
     pairs: ClipPool
     speech: ClipPool | None
     noise: ClipPool | None
@@ -117,6 +132,10 @@ class Mixer:
         training = self.recipe.training
         samples = 256 * round(training.clip_seconds * self.recipe.rate / 256)
         device = self.pairs.audio.device
+        if self.simulator is None:
+            dice = Dice(clips, device)
+            speech = self.pairs.excerpts(dice, samples)[0]
+            return _by_microphone(speech, self._noise(dice, samples), training.fault_share)
         real = clips if self.speech is None else max(1, round(training.real_share * clips))
         clean, body = self.pairs.excerpts(Dice(real, device), samples)
         floor = torch.full((clips, 1), 1.0, device=device)

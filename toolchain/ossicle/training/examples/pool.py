@@ -46,6 +46,7 @@ def fill_pool(
     copies: int = 1,
     spread: float = 1,
     seconds: int = POOL_SECONDS,
+    without_sensor: bool = False,
 ) -> ClipPool:
     """Take up to `copies` of each clip, played up to `spread` times faster or slower."""
     generator = np.random.default_rng(seed)
@@ -58,7 +59,7 @@ def fill_pool(
     ]
     pieces, room = [], seconds * corpus.rate
     for choice in np.concatenate([generator.permutation(len(spans)) for _ in range(copies)]):
-        piece = corpus.read(*spans[choice])
+        piece = corpus.read(*spans[choice])[: 1 if without_sensor else None]
         if spread != 1:
             # A few simple ratios resample much faster than arbitrary ones.
             speed = round(40 * spread ** generator.uniform(-1, 1))
