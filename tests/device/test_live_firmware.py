@@ -189,6 +189,17 @@ def test_a_fault_of_the_bus_gives_silence_a_count_and_recovery(powered, wiring, 
     assert_recovers_with_no_burst_or_echo(run, mic, 0.9)
 
 
+def test_a_lost_external_clock_gives_silence_and_a_restart_on_the_internal_one(powered):
+    mic = noise(1.3)
+    with powered(noise(1.3, 1), mic) as run:
+        run.bench.stop_external_clock(run.since_power_on(0.1031), 10)
+        run.run_to(1.3)
+        live = run.attach()
+        status, info = live.status(), live.link.info()
+    assert (status.watchdog_resets, status.running, info.external_clock) == (1, True, False)
+    assert_recovers_with_no_burst_or_echo(run, mic, 1.3)
+
+
 def with_order(order, hops, seconds):
     body = to_pcm(noise(seconds, 1))
     body[HOP * np.array(hops)] = order

@@ -18,6 +18,10 @@ WORKING = {
     "little-endian": {"settings": "set(0x4C, 0x20)"},
     "overflowing": {"read": "pause(150)"},
     "stopping when full": {"settings": "set(0x16, 0x80)", "read": "pause(150)"},
+    "suspending": {
+        "settings": "open_frame(4); SPI1->TXDR = 0xF5; SPI1->CR1 |= SPI_CR1_CSUSP;"
+        "AWAIT(!(SPI1->CR1 & SPI_CR1_CSTART)); report(4); report(SPI1->SR); rest()"
+    },
     "impatient": {"on": "pause(5); report(80); read_fifo(80); rest()"},
 }
 REFUSALS = [
@@ -41,7 +45,14 @@ REFUSALS = [
     ("byte", "SPI1->CR2 = 9", "SPI1_CR2 is changed while SPI1 is on"),
     ("byte", "SPI1->TXDR = 0", "4 bytes are written to SPI1_TXDR"),
     ("byte", "SPI1->RXDR", "4 bytes are read from SPI1_RXDR, which holds 0"),
-    ("end", "SPI1->CR1 |= SPI_CR1_CSTART", "before the last transfer's EOT is cleared"),
+    ("end", "SPI1->CR1 |= SPI_CR1_CSTART", "before the last transfer's EOT or SUSP is cleared"),
+    (
+        "settings",
+        "open_frame(4); SPI1->TXDR = 0xB0; AWAIT(SPI1->SR & SPI_SR_EOT); SPI1->CR1 = SPI_CR1_SSI",
+        "within half a clock of EOT",
+    ),
+    ("byte", "SPI1->CR1 &= ~SPI_CR1_SPE", "without CSUSP"),
+    ("bus", "SPI1->CFG1 &= ~SPI_CFG1_CRCSIZE", "CRCSIZE is reserved"),
     ("reset", "exchange(0xAD, 2)", "left alone for 1 ms after a reset"),
     ("on", "set(0x4B, 2)", "left alone for 200 us"),
     ("read", "set(0x14, 3)", "INT_CONFIG is changed while its accelerometer is on"),
@@ -105,6 +116,12 @@ def test_a_full_fifo_drops_the_oldest_or_the_newest(elf):
     )
     assert len(streamed) == len(stopped) == 2048 // 8
     assert streamed[0] - stopped[0] == pytest.approx(0.161 - 256 / SENSOR_HZ, abs=1e-3)
+
+
+def test_a_suspended_transfer_ends_with_the_byte_in_hand(elf):
+    (status,) = struct.unpack("<I", read(elf, "suspending", wired())[1][0])
+    suspended, ended, bytes_received = status >> 11 & 1, status >> 3 & 1, status >> 13 & 7
+    assert (suspended, ended, bytes_received) == (1, 0, 1)
 
 
 def test_its_first_samples_are_noise(elf):

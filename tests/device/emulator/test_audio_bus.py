@@ -18,6 +18,7 @@ WORKING = {
     "just in time": UNCACHED | {"half": f"invalidates = cleans = 0; {DAWDLE.format(30)}"},
     "late": UNCACHED | {"half": f"invalidates = cleans = 0; {DAWDLE.format(29.8)}", "enable": "OUT->CR2 = 4"},
     "left only": {"settings": f"{BOTH}->SLOTR &= ~(2 << SAI_xSLOTR_SLOTEN_Pos)"},
+    "master clock": {"settings": "set_pin(GPIOF, 7, ALTERNATE, 6); OUT->CR1 |= SAI_xCR1_MCKEN"},
     "floating": {"settings": "GPIOD->PUPDR = 0"},
     "fractional": {
         "clocks": "RCC->PLLCKSELR += 7 << RCC_PLLCKSELR_DIVM3_Pos; RCC->PLL3DIVR += 26;"
@@ -37,6 +38,7 @@ REFUSALS = [
     ),
     ("clocks", "RCC->PLLCFGR &= ~RCC_PLLCFGR_DIVP3EN", "kernel clock that SAI1SEL chooses is not running"),
     ("settings", "RCC->PLL3DIVR++", "RCC_PLL3DIVR is changed while PLL3 is on"),
+    ("settings", "RCC->CR &= ~RCC_CR_PLL3ON; RCC->CR |= RCC_CR_PLL3ON", "before its ready flag has fallen"),
     ("settings", "RCC->APB2RSTR = RCC_APB2RSTR_SAI1RST", "RCC_APB2RSTR holds it in reset"),
     ("settings", "OUT->CR1 -= SAI_xCR1_MCKDIV_0", "runs at 24000 Hz, but its part expects 16000"),
     ("settings", "set_pin(GPIOF, 9, ALTERNATE, 5)", "pin PF9 is not set to alternate function 6"),
@@ -169,6 +171,11 @@ def test_a_fault_leaves_a_gap_and_the_sound_keeps_its_time(elf, inject, lost_slo
 def test_a_part_that_is_wired_otherwise_is_refused(elf, source, cause):
     with pytest.raises(ToolError, match=cause):
         play(elf, "plain", wired(**source))
+
+
+def test_a_lopsided_master_clock_is_refused(elf):
+    with pytest.raises(ToolError, match="MCKDIV is 3"):
+        play(elf, "master clock", wired(master_clock="PF7"))
 
 
 @pytest.mark.parametrize("index", range(len(REFUSALS)), ids=[cause[:40] for *_, cause in REFUSALS])

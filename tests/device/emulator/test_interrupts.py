@@ -7,6 +7,7 @@ from ossicle.device.emulator import Bench
 from ossicle.support.errors import ToolError
 
 ALL_AT_ONCE = "__disable_irq(); PEND(A); PEND(B); PEND(C); put('-'); __enable_irq(); __ISB()"
+EXTERNAL = "RCC->CR |= RCC_CR_HSEBYP; RCC->CR |= RCC_CR_HSEON; AWAIT(RCC->CR & RCC_CR_HSERDY)"
 ORDERS = {
     "by priority": ({"main": f"rank(3, 2, 1); {ALL_AT_ONCE}"}, "-CcBbAa"),
     "by number among equals": ({"main": f"rank(2, 2, 2); {ALL_AT_ONCE}"}, "-AaBbCc"),
@@ -59,6 +60,8 @@ PROGRAMS = {name: variant for name, (variant, _) in ORDERS.items()} | {
         "main": "set_pin(GPIOC, 13, INPUT, 0); set_pin(GPIOB, 14, OUTPUT, 0); SysTick_Config(480000)",
         "in_tick": "GPIOB->BSRR = GPIOC->IDR & GPIO_IDR_ID13 ? GPIO_BSRR_BS14 : GPIO_BSRR_BR14",
     },
+    "secured": {"main": f"{EXTERNAL}; RCC->CR |= RCC_CR_CSSHSEON; __disable_irq()"},
+    "unsecured": {"main": EXTERNAL},
     "no stack": {
         "main": "rank(1, 1, 1); __disable_irq(); PEND(A); __set_MSP(0x20000010); __enable_irq(); AWAIT(0)"
     },
@@ -154,6 +157,20 @@ def test_a_pin_is_read_and_an_led_is_timed_even_across_a_stalled_core(elf):
     times, levels = zip(*bench.levels("PB14"), strict=True)
     assert levels == (True, False)
     assert times == pytest.approx((0.1005, 0.17), abs=0.0006)
+
+
+def test_a_lost_external_clock_raises_the_nmi_or_is_refused(elf):
+    def lose(name):
+        bench = Bench()
+        bench.stop_external_clock(0.05, 1)
+        with running(elf, number(name), bench=bench) as (_, port):
+            port.read(2)
+            bench.run(0.1)
+            return port.read(1)
+
+    assert lose("secured") == b"0"
+    with pytest.raises(ToolError, match="CSSHSEON clear"):
+        lose("unsecured")
 
 
 def test_an_interrupt_with_no_stack_left_locks_the_core_up(elf):

@@ -53,6 +53,7 @@ class WiredBench:
             clock=pins["bit_clock"],
             frame=pins["frame_clock"],
             data=pins["audio_in"],
+            master_clock=pins["master_clock"],
         )
         own = "output_" * (wiring.format == "tdm")
         self._sink = AudioSink(

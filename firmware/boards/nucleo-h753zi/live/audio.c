@@ -5,7 +5,7 @@
 #define CAPTURE_REQUEST 87
 #define PLAY_REQUEST 88
 
-/* PLL2 gives 1.6 MHz x 192 / 25 = 12.288 MHz, which is 256 x 48 kHz. */
+/* 1.6 MHz x 192 / 25 is 12.288 MHz, which is 256 x 48 kHz. */
 #define PLL_INPUT_HZ 1600000u
 #define PLL_MULTIPLIER 192
 #define PLL_DIVISOR 25
@@ -38,8 +38,6 @@ void audio_init(board_clock clock) {
     set_field(&RCC->PLLCKSELR, RCC_PLLCKSELR_DIVM2, source_hz / PLL_INPUT_HZ << RCC_PLLCKSELR_DIVM2_Pos);
     /* An input of 1 to 2 MHz, which takes the medium VCO, and the P output alone. */
     RCC->PLLCFGR |= RCC_PLLCFGR_PLL2VCOSEL | RCC_PLLCFGR_DIVP2EN;
-    set_field(&RCC->PLL2DIVR, RCC_PLL2DIVR_N2 | RCC_PLL2DIVR_P2,
-              (PLL_MULTIPLIER - 1) << RCC_PLL2DIVR_N2_Pos | (PLL_DIVISOR - 1) << RCC_PLL2DIVR_P2_Pos);
     set_field(&RCC->D2CCIP1R, RCC_D2CCIP1R_SAI1SEL, RCC_D2CCIP1R_SAI1SEL_0);
     enable_clock(&RCC->APB2ENR, RCC_APB2ENR_SAI1EN);
 }
@@ -63,15 +61,27 @@ static void set_frame(SAI_Block_TypeDef *block, bool tdm, uint32_t slots, uint32
                    (slots - 1) << SAI_xSLOTR_NBSLOT_Pos | used << SAI_xSLOTR_SLOTEN_Pos;
 }
 
-void board_audio_start(const board_audio *audio) {
-    board_start_counters();
+/* Its ready flag outlasts it for a moment, and must not be taken for the next lock. */
+static bool start_pll(uint32_t divisor) {
+    if (!await_bits(&RCC->CR, RCC_CR_PLL2RDY, false)) {
+        return false;
+    }
+    set_field(&RCC->PLL2DIVR, RCC_PLL2DIVR_N2 | RCC_PLL2DIVR_P2,
+              (PLL_MULTIPLIER - 1) << RCC_PLL2DIVR_N2_Pos | (divisor - 1) << RCC_PLL2DIVR_P2_Pos);
     RCC->CR |= RCC_CR_PLL2ON;
-    if (!await_bits(&RCC->CR, RCC_CR_PLL2RDY, true)) {
+    return await_bits(&RCC->CR, RCC_CR_PLL2RDY, true);
+}
+
+void board_audio_start(const board_audio *audio) {
+    /* The PLL does any odd division, after which the SAI's clocks would be far from square. */
+    const uint32_t slower = UNDIVIDED_RATE / audio->rate, by_pll = slower % 2 ? slower : 1;
+    board_start_counters();
+    if (!start_pll(PLL_DIVISOR * by_pll)) {
         return;
     }
     SAI_Block_TypeDef *const in = SAI1_Block_A, *const out = SAI1_Block_B;
     const bool wide = audio->slot_bits == 32;
-    const uint32_t clocks = UNDIVIDED_RATE / audio->rate << SAI_xCR1_MCKDIV_Pos | SAI_xCR1_CKSTR;
+    const uint32_t clocks = slower / by_pll << SAI_xCR1_MCKDIV_Pos | SAI_xCR1_CKSTR;
     /* Revision Y has no switch for the master clock, which is then always on. */
     in->CR1 = MASTER_RECEIVES | clocks | (wide ? DATA_OF_32_BITS : DATA_OF_16_BITS) |
               (is_before_revision_v() ? 0 : SAI_xCR1_MCKEN);

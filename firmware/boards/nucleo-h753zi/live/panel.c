@@ -43,6 +43,10 @@ static void start_watchdog(void) {
 void board_prepare_live(board_clock clock) {
     prepare_memory();
     start_watchdog();
+    /* Without this, the PLLs would drift down unnoticed. Its NMI ends in a restart on the internal clock. */
+    if (clock.external) {
+        RCC->CR |= RCC_CR_CSSHSEON;
+    }
     configure_pin(PIN_BUTTON, PIN_INPUT, 0, PULL_DOWN);
     configure_pin(PIN_GREEN_LED, PIN_OUTPUT, 0, PULL_NONE);
     configure_pin(PIN_YELLOW_LED, PIN_OUTPUT, 0, PULL_NONE);

@@ -4,7 +4,10 @@
 #define SPI1_FUNCTION 5
 #define RECEIVE_REQUEST 37
 #define SEND_REQUEST 38
-#define BYTES_AT_8_MHZ (2u << SPI_CFG1_MBR_Pos | (8 - 1) << SPI_CFG1_DSIZE_Pos)
+#define BIT_CYCLES (BOARD_CLOCK_HZ / 8000000)
+/* There is no CRC, but its size must stay one that exists. */
+#define BYTES_AT_8_MHZ                                                                                       \
+    (2u << SPI_CFG1_MBR_Pos | (8 - 1) << SPI_CFG1_CRCSIZE_Pos | (8 - 1) << SPI_CFG1_DSIZE_Pos)
 
 void board_spi_init(void) {
     set_field(&RCC->D2CCIP1R, RCC_D2CCIP1R_SPI123SEL, RCC_D2CCIP1R_SPI123SEL_2);
@@ -31,7 +34,11 @@ static void await_end(void) {
 }
 
 static void end(void) {
-    SPI1->IFCR = SPI_IFCR_EOTC | SPI_IFCR_TXTFC | SPI_IFCR_OVRC;
+    /* An erratum: EOT comes before the last clock is over, and switching off would cut that short. */
+    for (unsigned cycles = 0; cycles < BIT_CYCLES; cycles++) {
+        __NOP();
+    }
+    SPI1->IFCR = SPI_IFCR_EOTC | SPI_IFCR_TXTFC | SPI_IFCR_OVRC | SPI_IFCR_SUSPC;
     SPI1->CR1 = SPI_CR1_SSI;
     drive_pin(PIN_SENSOR_SELECT, true);
 }
@@ -63,6 +70,11 @@ void board_spi_read(uint8_t command, uint8_t *dma_buffer, unsigned count) {
 }
 
 void board_spi_abort(void) {
+    if (SPI1->CR1 & SPI_CR1_CSTART) { /* The byte in hand is finished first. */
+        SPI1->CR1 |= SPI_CR1_CSUSP;
+        for (unsigned reads = 0; reads < 8 * BIT_CYCLES && SPI1->CR1 & SPI_CR1_CSTART; reads++) {
+        }
+    }
     dma_stop(SPI_SEND_STREAM);
     dma_stop(SPI_RECEIVE_STREAM);
     end();

@@ -10,6 +10,7 @@ static volatile unsigned ticks;
 static volatile float scrap;
 
 static void on_a(void) { put('A'), put('a'); }
+static void on_nmi(void) { put('0' + (RCC->CR & RCC_CR_HSERDY ? 1 : 0)); }
 static void on_c(void) { put('C'), put('c'); }
 static void on_pendsv(void) { put('P'), put('p'); }
 
@@ -53,6 +54,7 @@ static uint32_t churn(void) {
 VECTORS = {INTERRUPT(A) = on_a,
            INTERRUPT(B) = on_b,
            INTERRUPT(C) = on_c,
+           INTERRUPT(NonMaskableInt_IRQn) = on_nmi,
            INTERRUPT(PendSV_IRQn) = on_pendsv,
            INTERRUPT(SysTick_IRQn) = on_tick,
            INTERRUPT(USART3_IRQn) = on_serial,

@@ -31,9 +31,8 @@ static void open_frame(unsigned count) {
 
 static void close_frame(void) {
     AWAIT(SPI1->SR & SPI_SR_EOT);
-    int waits = 1;
     VARY(end);
-    for (const uint32_t began = CYCLES; waits && CYCLES - began < 100;) {
+    for (const uint32_t began = CYCLES; CYCLES - began < 100;) {
     }
     SPI1->IFCR = SPI_IFCR_EOTC | SPI_IFCR_TXTFC;
     SPI1->CR1 &= ~SPI_CR1_SPE;
@@ -83,7 +82,7 @@ void test(void) {
     DMAMUX1_Channel7->CCR = 37, DMAMUX1_Channel4->CCR = 38;
     NVIC_EnableIRQ(DMA1_Stream7_IRQn);
     SPI1->CR1 = SPI_CR1_SSI;
-    SPI1->CFG1 = 7 | SPI_CFG1_MBR_1; /* 8 MHz */
+    SPI1->CFG1 |= SPI_CFG1_MBR_1; /* 8 MHz */
     SPI1->CFG2 = SPI_CFG2_MASTER | SPI_CFG2_SSM | SPI_CFG2_AFCNTR;
     SELECT(0);
     set_pin(GPIOA, 4, OUTPUT, 0), set_pin(GPIOB, 3, ALTERNATE, 5);

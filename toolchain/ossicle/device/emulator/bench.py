@@ -13,7 +13,9 @@ from ossicle.device.emulator.parts.audio import AudioSink, AudioSource
 from ossicle.device.emulator.timeline import Timeline
 from ossicle.support.errors import ToolError
 
-CLOCK_STOPPED, DMA_STALLED, _CORE_STALLED = "clock stopped", "DMA stalled", "core stalled"
+CLOCK_STOPPED, EXTERNAL_CLOCK_STOPPED = "clock stopped", "external clock stopped"
+DMA_STALLED, _CORE_STALLED = "DMA stalled", "core stalled"
+_OFF = "the emulated board is off"
 
 
 class Bench:
@@ -36,14 +38,14 @@ class Bench:
         self._order = itertools.count()
         self._levels: defaultdict[str, list[tuple[float, bool]]] = defaultdict(list)
         self._until, self._running = 0.0, False
-        self._ended: Exception | None = None
+        self._ended: Exception | None = ToolError(_OFF)
         self._progress = threading.Condition()
         self._shared, self._wake = Shared(), lambda: None
         self.timeline = Timeline(self._shared, paced=False)
 
     @property
     def seconds(self) -> float:
-        return self.timeline.now
+        return max(self.timeline.now, self.timeline.hosts_turn)
 
     @property
     def asleep_seconds(self) -> float:
@@ -67,6 +69,10 @@ class Bench:
     def stop_clock(self, at: float, seconds: float) -> None:
         """The audio interface's kernel clock."""
         self._hold(CLOCK_STOPPED, at, seconds)
+
+    def stop_external_clock(self, at: float, seconds: float) -> None:
+        """The probe's 8 MHz, which the core's clock and the audio's both come from."""
+        self._hold(EXTERNAL_CLOCK_STOPPED, at, seconds)
 
     def stall_dma(self, at: float, seconds: float) -> None:
         """Keeps DMA off the bus, so that the peripherals' FIFOs overrun and underrun."""
@@ -109,17 +115,17 @@ class Bench:
         shared.summoned = 1
 
     def power_on(self, wake: Callable[[], None]) -> None:
-        self._wake = wake
+        self._wake, self._ended = wake, None
 
     def power_off(self, failure: Exception | None) -> None:
         with self._progress:
-            self._ended = failure or ToolError("the emulated board is off")
+            self._ended = failure or ToolError(_OFF)
             self._progress.notify_all()
 
     def note_level(self, pin: str, high: bool) -> None:
         changes = self._levels[pin]
         if high != bool(changes and changes[-1][1]):
-            changes.append((self.seconds, high))
+            changes.append((self.timeline.now, high))
 
     def release_pins(self) -> None:
         for pin in self._levels:

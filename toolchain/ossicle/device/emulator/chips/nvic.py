@@ -8,7 +8,7 @@ from typing import ClassVar
 from ossicle.device.emulator.chips.peripheral import FIRST_INTERRUPT, Peripheral, Socket
 from ossicle.device.emulator.rules import RuleBroken
 
-HARD_FAULT, _PENDSV, _SYSTICK = 3, 14, 15
+NMI, HARD_FAULT, _PENDSV, _SYSTICK = 2, 3, 14, 15
 _EXCEPTIONS = FIRST_INTERRUPT + 150
 _TABLE_ALIGNMENT = 1024  # the power of two that holds so many vectors
 _PRIORITY_BITS = 0xF0
@@ -25,8 +25,9 @@ class Nvic(Peripheral):
         shared, self._exceptions = self.shared, self.shared.exceptions
         ctypes.memset(shared.exceptions, 0, ctypes.sizeof(shared.exceptions))
         shared.exception_count, shared.active_exception, shared.subpriority_bits = _EXCEPTIONS, 0, 1
-        self._exceptions[HARD_FAULT].priority = -2
-        self._exceptions[_PENDSV].enabled = self._exceptions[_SYSTICK].enabled = True
+        self._exceptions[NMI].priority, self._exceptions[HARD_FAULT].priority = -4, -2
+        for number in (NMI, _PENDSV, _SYSTICK):
+            self._exceptions[number].enabled = True
         self._interrupts_used = False
 
     def update(self) -> None:

@@ -69,11 +69,11 @@ uint32_t due_exception(machine *self, bool despite_primask) {
     }
     board->next_look = 0; /* Any instruction may lift a mask. */
     const int floor = (int)read_cpu(self, UC_ARM_REG_BASEPRI) & PRIORITY_BITS;
-    const bool masked =
-        (floor && group_of(board, board->exceptions[number].priority) >= group_of(board, floor)) ||
-        (!despite_primask && read_cpu(self, UC_ARM_REG_PRIMASK)) || read_cpu(self, UC_ARM_REG_FAULTMASK) ||
-        read_cpu(self, UC_ARM_REG_XPSR) & INSIDE_IT;
-    return masked ? 0 : number;
+    const int priority = board->exceptions[number].priority;
+    const bool masked = (floor && group_of(board, priority) >= group_of(board, floor)) ||
+                        (!despite_primask && read_cpu(self, UC_ARM_REG_PRIMASK)) ||
+                        read_cpu(self, UC_ARM_REG_FAULTMASK);
+    return (masked && priority >= 0) || read_cpu(self, UC_ARM_REG_XPSR) & INSIDE_IT ? 0 : number;
 }
 
 static void change_context(machine *self, bool floats_moved) {

@@ -3,9 +3,12 @@
 import struct
 
 from ossicle.compiler.target import Target
+from ossicle.device.emulator.bench import EXTERNAL_CLOCK_STOPPED
 from ossicle.device.emulator.chips.chip import Chip, MemoryMap
 from ossicle.device.emulator.chips.coherence import Coherence
+from ossicle.device.emulator.chips.nvic import NMI
 from ossicle.device.emulator.chips.stm32h753.clocks import (
+    HSE,
     PLL_ON_BITS,
     check_limits,
     check_plls_are_off,
@@ -38,7 +41,7 @@ _MEMORY_MAP = MemoryMap(
     constants={0x1FF1E800: b"EMULATED H7.".ljust(0x80, b"\0") + struct.pack("<I", 2048)},
 )
 _CORE_AT_RESET = {"SCB_CPUID": 0x411FC271, "SCB_CCR": 0x00040200, "SCB_CCSIDR": 0xF00FE019, "DWT_LSR": 3}
-_SETTLING_READS = 2  # A ready flag stays clear for this many reads, so firmware has to poll it.
+_SETTLING_READS = 2  # A ready flag keeps its old value for this many reads, so firmware has to poll it.
 _HSE_READY = ("RCC_CR", 17)
 _SUPPLY_READY, _VOLTAGE_READY = ("PWR_CSR1", 13), ("PWR_D3CR", 13)
 _READ_ONLY_BITS = {
@@ -49,6 +52,7 @@ _READ_ONLY_BITS = {
 }
 # RCC_RSR's flags for each cause of a reset. Every one resets the core and pulls the pin.
 _RESET_FLAGS = {"power": 0x00FA0000, "pin": 0x00420000, "software": 0x01420000, "watchdog": 0x04420000}
+_REMOVE_FLAGS = 1 << 16
 _RESET_REGISTERS = {"RCC_AHB1ENR": "RCC_AHB1RSTR", "RCC_APB2ENR": "RCC_APB2RSTR"}
 
 # In bus cycles: the way to a memory and back, and a cache line on a 64-bit and a 32-bit bus.
@@ -75,7 +79,7 @@ class Stm32h753(Chip):
         self._settling: dict[tuple[str, int], int] = {}
         self._voltage_scale = 3
         self.registers["RCC_RSR"] = (
-            previous.registers["RCC_RSR"] | _RESET_FLAGS[previous.reset_cause]
+            previous.registers["RCC_RSR"] & ~_REMOVE_FLAGS | _RESET_FLAGS[previous.reset_cause]
             if previous
             else _RESET_FLAGS["power"]
         )
@@ -99,7 +103,7 @@ class Stm32h753(Chip):
         elif name.startswith("RCC_PLL"):
             check_plls_are_off(registers, name, changed)
         elif name == "RCC_RSR":
-            registers[name] = 1 << 16 if registers.field(name, 16) else before & ~(1 << 16)
+            registers[name] = registers[name] & _REMOVE_FLAGS or before & ~_REMOVE_FLAGS
         elif name.endswith("RSTR"):
             self._reset_peripherals(name)
         elif name == "PWR_CR3":
@@ -136,7 +140,7 @@ class Stm32h753(Chip):
 
     def _settle(self, flag: tuple[str, int]) -> None:
         del self._settling[flag]
-        self.registers.set_field(*flag, 1)
+        self.registers.set_field(*flag, not self.registers.field(*flag))
         if flag == _VOLTAGE_READY:
             self._voltage_scale = self._requested_scale()
 
@@ -145,13 +149,31 @@ class Stm32h753(Chip):
         if changed >> 16 & 1:
             # The board feeds a clock and has no crystal, so only bypass mode starts.
             bypassed = registers.field("RCC_CR", 16) and registers.field("RCC_CR", 18)
-            self._start(_HSE_READY, self.specimen.external_clock and bool(bypassed))
+            fed = self.specimen.external_clock and not self.bench.conditions[EXTERNAL_CLOCK_STOPPED]
+            self._start(_HSE_READY, fed and bool(bypassed))
         for pll, bit in PLL_ON_BITS.items():
-            if changed >> bit & 1:
-                switched_on = bool(registers.field("RCC_CR", bit))
-                if switched_on:
-                    pll_hz(registers, self.revision, pll)
-                self._start(("RCC_CR", bit + 1), switched_on)
+            if not changed >> bit & 1:
+                continue
+            ready, switched_on = ("RCC_CR", bit + 1), bool(registers.field("RCC_CR", bit))
+            if switched_on:
+                pll_hz(registers, self.revision, pll)
+            if not registers.field(*ready):
+                self._start(ready, switched_on)
+            elif switched_on:
+                raise RuleBroken(f"PLL{pll} is switched on again before its ready flag has fallen")
+            else:
+                self._settling[ready] = _SETTLING_READS
+
+    def _lose_external_clock(self) -> None:
+        """The clock security system falls back on the internal oscillator, and raises the NMI."""
+        registers = self.registers
+        feeds_plls = registers.field("RCC_PLLCKSELR", 0, 2) == HSE
+        if not registers.field("RCC_CR", 19):
+            raise RuleBroken("the external clock stops with CSSHSEON clear, so the PLLs drift down unnoticed")
+        registers["RCC_CR"] &= ~(3 << 16 | 0x3F << 24 if feeds_plls else 3 << 16)
+        if feeds_plls or registers.field("RCC_CFGR", 0, 3) == HSE:
+            registers.set_field("RCC_CFGR", 0, 0, 3)
+        self.shared.exceptions[NMI].pending = True
 
     def _choose_supply(self) -> None:
         if self.registers.field("PWR_CR3", 0, 3) != 0b010:
@@ -184,6 +206,8 @@ class Stm32h753(Chip):
     def update_core(self) -> None:
         super().update_core()
         registers = self.registers
+        if self.bench.conditions[EXTERNAL_CLOCK_STOPPED] and registers.field(*_HSE_READY):
+            self._lose_external_clock()
         clocks = clock_tree(registers, self.revision)
         wait_states = registers.field("FLASH_ACR", 0, 4)
         check_limits(clocks, self._voltage_scale, wait_states)

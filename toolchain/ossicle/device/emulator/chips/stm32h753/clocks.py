@@ -67,7 +67,7 @@ def kernel_hz(registers: RegisterFile, revision: str, lowest_bit: int) -> float:
         return 0.0
     pll, output = choice + 1, "P" if choice else "Q"
     output_on = registers.field("RCC_PLLCFGR", 13 + 3 * pll + (output == "Q"))
-    locked = registers.field("RCC_CR", PLL_ON_BITS[pll] + 1)
+    locked = registers.field("RCC_CR", PLL_ON_BITS[pll], 2) == 3
     return pll_hz(registers, revision, pll, output) if locked and output_on else 0.0
 
 
@@ -78,7 +78,8 @@ def _ahb_divisor(code: int) -> int:
 def clock_tree(registers: RegisterFile, revision: str) -> Clocks:
     source = registers.field("RCC_CFGR", 0, 3)
     ready_bit = {HSI: 2, HSE: 17, PLL: 25}.get(source)
-    if ready_bit is None or not registers.field("RCC_CR", ready_bit):
+    stopping = source == PLL and not registers.field("RCC_CR", PLL_ON_BITS[1])
+    if ready_bit is None or stopping or not registers.field("RCC_CR", ready_bit):
         raise RuleBroken("the core is switched to a clock that is not ready")
     if source == PLL and not registers.field("RCC_PLLCFGR", 16):
         raise RuleBroken("the core is switched to PLL1 with its P output off")

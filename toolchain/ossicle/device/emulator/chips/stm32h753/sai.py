@@ -229,7 +229,7 @@ class Sai(Peripheral):
             return self.registers[name]
         block = self._blocks[name[4]]
         level = min(len(block.fifo), _FIFO_WORDS)
-        return block.lost | (5 if level == _FIFO_WORDS else (level + 1) // 2) << 16
+        return block.lost | (level and level // 2 + 1) << 16
 
     def write(self, name: str, before: int, size: int) -> None:
         if name == "SAI1_GCR":
@@ -316,6 +316,12 @@ class Sai(Peripheral):
             self._pins.require(part.master_clock, f"SAI1_MCLK_{master.letter}", 256 / clock.period)
             if master.field("CR1", 19) or not (master.control & _MASTER_CLOCK or self.chip.revision == "Y"):
                 raise RuleBroken(f"a part needs the master clock, which {master.name} does not put out")
+        divider = master.field("CR1", 20, 6)
+        undivided_bits = master.field("CR1", 19) or (block.frame.bits == 256 and not master.field("CR1", 26))
+        if divider in (3, 5, 7, 9) and (part.master_clock or undivided_bits):
+            raise RuleBroken(
+                f"{master.name}'s MCKDIV is {divider}, so a part's clock is far from a square wave"
+            )
         part.check(block.name, block.frame, clock.period)
         if master is not block:
             part.check_sync(master.name, master.frame)

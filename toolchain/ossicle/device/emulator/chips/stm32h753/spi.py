@@ -14,16 +14,18 @@ from ossicle.device.emulator.rules import RuleBroken
 
 _RECEIVE_REQUEST, _SEND_REQUEST = 37, 38
 _FIFO_BYTES = 16
-_ENABLE, _START, _SELECT_HIGH = 1, 1 << 9, 1 << 12  # in CR1
+_ENABLE, _START, _SUSPEND, _SELECT_HIGH = 1, 1 << 9, 1 << 10, 1 << 12  # in CR1
 _RECEIVE_DMA, _SEND_DMA = 1 << 14, 1 << 15  # in CFG1
 _MASTER, _SOFT_SELECT, _KEEPS_PINS = 1 << 22, 1 << 26, 1 << 31  # in CFG2
-_RECEIVED, _ROOM, _END, _ALL_QUEUED, _OVERRUN, _SENT = 1, 2, 1 << 3, 1 << 4, 1 << 6, 1 << 12  # in SR
+_RECEIVED, _ROOM, _END, _ALL_QUEUED, _OVERRUN, _SUSPENDED, _SENT = (
+    1 << bit for bit in (0, 1, 3, 4, 6, 11, 12)
+)
 
 
 class Spi(Peripheral):
     prefixes = ("SPI1",)
     modelled_bits: ClassVar[Mapping[str, int]] = {
-        "CR1": _ENABLE | _START | _SELECT_HIGH,
+        "CR1": _ENABLE | _START | _SUSPEND | _SELECT_HIGH,
         "CR2": 0xFFFF,
         "CFG1": 0x701FC01F,
         "CFG2": _MASTER | _SOFT_SELECT | _KEEPS_PINS | 3 << 24,
@@ -36,7 +38,7 @@ class Spi(Peripheral):
         self._pins, self._dma, self._sensor = pins, dma, self.bench.sensor
         self._outgoing, self._incoming = bytearray(), bytearray()
         self._left = self._unqueued = self._flags = 0
-        self._next_byte, self._byte_seconds = math.inf, 0.0
+        self._next_byte, self._byte_seconds, self._last_edge = math.inf, 0.0, 0.0
         self._selected = self._polled = False
         self._wiring_checked: tuple[int, int] | None = None
         self._noise = np.random.default_rng(0)
@@ -63,9 +65,15 @@ class Spi(Peripheral):
         self._left -= len(sent)
         self._next_byte += len(sent) * self._byte_seconds
         if not self._left:
-            self._flags |= _END
-            self.registers["SPI1_CR1"] &= ~_START
+            self._halt(_SUSPENDED if self.registers["SPI1_CR1"] & _SUSPEND else _END)
+            # An erratum: the flag is raised on the last clock's first edge.
+            self._last_edge = self._next_byte - self._byte_seconds * 15 / 16
         self._serve()
+
+    def _halt(self, flag: int) -> None:
+        self._left = 0
+        self._flags |= flag
+        self.registers["SPI1_CR1"] &= ~(_START | _SUSPEND)
 
     def _fetch(self, level: int) -> None:
         wanted = min(self._unqueued, level - len(self._outgoing))
@@ -127,6 +135,8 @@ class Spi(Peripheral):
         self._wiring_checked = None
         if not self.registers["SPI1_CR1"] & _ENABLE:
             self._disable()
+        if self.registers.field("RCC_APB2RSTR", 12):
+            self._flags = 0
         if self._sensor:
             self._sensor.set_plugged(not self.bench.conditions[self._sensor], self.timeline.now)
         self._serve()
@@ -166,6 +176,8 @@ class Spi(Peripheral):
             self._control(before)
         elif enabled and changed & ~(_RECEIVE_DMA | _SEND_DMA if name == "SPI1_CFG1" else 0):
             raise RuleBroken(f"{name} is changed while SPI1 is on")
+        if registers.field("SPI1_CFG1", 16, 5) < 3:
+            raise RuleBroken("SPI1_CFG1's CRCSIZE is reserved below 3, even with no CRC")
         if registers["SPI1_CFG2"] & _MASTER and not (
             registers["SPI1_CFG2"] & _SOFT_SELECT and registers["SPI1_CR1"] & _SELECT_HIGH
         ):
@@ -178,22 +190,32 @@ class Spi(Peripheral):
 
     def _control(self, before: int) -> None:
         registers, written = self.registers, self.registers["SPI1_CR1"]
+        registers["SPI1_CR1"] |= before & _START  # Only the hardware clears it.
         if written & _START and not before & _ENABLE:
             raise RuleBroken("SPI1's CSTART is set before SPE")
         if not written & _ENABLE:
+            if self._left:
+                raise RuleBroken("SPI1 is switched off in the middle of a transfer, without CSUSP")
+            if self.timeline.now < self._last_edge:
+                raise RuleBroken(
+                    "SPI1 is switched off within half a clock of EOT, which cuts that clock short"
+                )
             self._disable()
-            registers["SPI1_CR1"] &= ~_START
         elif not before & _ENABLE:
             self._unqueued = registers["SPI1_CR2"]
             if registers["SPI1_CFG1"] & 31 != 7 or not self._unqueued or not registers["SPI1_CFG2"] & _MASTER:
                 raise RuleBroken("the emulated SPI1 must be a master of 8-bit frames, with TSIZE set")
         elif written & ~before & _START:
             self._start()
+        if written & _SUSPEND and self._next_byte < math.inf:
+            self._left = 1
+        elif written & _SUSPEND:
+            self._halt(_SUSPENDED if self._left else 0)
 
     def _start(self) -> None:
         registers = self.registers
-        if self._flags & _END:
-            raise RuleBroken("SPI1 is started before the last transfer's EOT is cleared")
+        if self._flags & (_END | _SUSPENDED):
+            raise RuleBroken("SPI1 is started before the last transfer's EOT or SUSP is cleared")
         if not self._unqueued and not self._outgoing:
             raise RuleBroken("SPI1 is started again without being switched off and on")
         settings = registers["SPI1_CFG1"] >> 28, registers["SPI1_CFG2"]
