@@ -6,7 +6,7 @@ The first input is the signal. The first output is the result, and the others ar
 import torch
 from torch import nn
 from torch.nn import functional
-from torch_exports import Net
+from torch_exports import Net, export
 
 BINS = 17
 
@@ -148,12 +148,10 @@ CASES = [
 ]
 
 
-def next_names(shapes):
-    """For the outputs. Inputs of one letter get no hint."""
-    return [
-        "y",
-        *(
-            f"z{index}" if len(name) == 1 else f"next_{name.split('_')[-1]}"
-            for index, name in enumerate(list(shapes)[1:])
-        ),
-    ]
+def exported(case, path):
+    """Names of one letter give no hint that they are state."""
+    torch.manual_seed(0)
+    network, shapes = case()
+    following = (f"z{name}" if len(name) == 1 else f"next_{name.split('_')[-1]}" for name in list(shapes)[1:])
+    names = {"input_names": list(shapes), "output_names": ["y", *following]}
+    return network, export(network, shapes.values(), path, **names)

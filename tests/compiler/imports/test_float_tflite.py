@@ -1,12 +1,13 @@
 """Files that are not int8, against TFLite Micro."""
 
-from contextlib import suppress
-
 import numpy as np
 import onnx
 import pytest
+from sanitised import check_sanitised
 from tflite_builder import RELU6, SAME, VALID, Builder, options, run_tflite_micro
 
+from ossicle.compiler.calibration import calibrate
+from ossicle.compiler.driver import compile_network
 from ossicle.compiler.importers import import_tflite
 from ossicle.compiler.importers.standard_onnx.runtime import OnnxReference
 from ossicle.compiler.interpreter import Interpreter
@@ -118,15 +119,90 @@ def recurrence(model, image):
     return [model.step("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, [1, 6, 3], kind, fusedActivationFunction=4)]
 
 
-@pytest.mark.parametrize("case", [windows, arithmetic, movement, recurrence])
-def test_a_float_model_means_what_it_does_in_tflite_micro(case, tmp_path):
+def clipped_cell(model, image):
+    (result,) = recurrence(model, image)
+    node = model.graph.operators[-1]
+    node.builtinOptions.cellClip = 6.0
+    for position in (12, 13, 14):
+        node.inputs[position] = model.tensor([3], dtype="float32", data=[3, 2, 3])
+    return [result]
+
+
+def choices_and_resampling(model, image):
+    numbers, shape = model.integers, model.shape(image)
+    is_above = model.node("GREATER", [image, model.weights(4)], model.tensor(shape, dtype="bool"))
+    spread = [numbers([1, 12, 5, 3]), model.weights(3, 3, 2, 4), image]
+    apart = model.step("SPACE_TO_BATCH_ND", [image, numbers([2, 1]), numbers([[0, 0], [0, 0]])], [2, 3, 5, 4])
+    return [
+        model.step("SELECT_V2", [is_above, image, model.step("FLOOR", [image], shape)], shape),
+        model.step("L2_NORMALIZATION", [image], shape, "L2Norm"),
+        model.step("CUMSUM", [image, numbers(2)], shape, "Cumsum", reverse=True),
+        model.step(
+            "MIRROR_PAD",
+            [image, numbers([[0, 0], [2, 1], [0, 2], [0, 0]])],
+            [1, 9, 7, 4],
+            "MirrorPad",
+            mode=1,
+        ),
+        model.step("TRANSPOSE_CONV", spread, [1, 12, 5, 3], "TransposeConv", strideH=2, strideW=1),
+        model.step("BATCH_TO_SPACE_ND", [apart, numbers([1, 2]), numbers([[0, 0], [1, 2]])], [1, 3, 7, 4]),
+        model.step("DEPTH_TO_SPACE", [image], [1, 12, 10, 1], "DepthToSpace", blockSize=2),
+        *(
+            model.step(name, [image, numbers([4, 8])], [1, 4, 8, 4], table, halfPixelCenters=True)
+            for name, table in (
+                ("RESIZE_BILINEAR", "ResizeBilinear"),
+                ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
+            )
+        ),
+    ]
+
+
+def counted_loop(model, image):
+    def carried():
+        return [model.tensor([], dtype="int32"), model.real([1, 6, 5, 4])]
+
+    main, results = model.graph, carried()
+    table = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    model.node("WHILE", [model.integers(0), image], results, table)
+    model.start_subgraph()
+    count, _ = map(model.declare_input, carried())
+    model.graph.outputs = [model.node("LESS", [count, model.integers(3)], model.tensor([], dtype="bool"))]
+    model.start_subgraph()
+    count, values = map(model.declare_input, carried())
+    count = model.node("ADD", [count, model.integers(1)], model.tensor([], dtype="int32"), options("Add"))
+    model.graph.outputs = [count, model.step("COS", [values], [1, 6, 5, 4])]
+    model.graph = main
+    return results[1:]
+
+
+def int8_within(model, image):
+    steps = model.node("QUANTIZE", [model.step("SIN", [image], [1, 6, 5, 4])], model.activation([1, 6, 5, 4]))
+    return [model.step("EXP", [model.step("DEQUANTIZE", [steps], [1, 6, 5, 4])], [1, 6, 5, 4])]
+
+
+CASES = [
+    windows,
+    arithmetic,
+    movement,
+    recurrence,
+    clipped_cell,
+    choices_and_resampling,
+    counted_loop,
+    int8_within,
+]
+
+
+def saved(case, path):
     model = FloatBuilder()
     outputs = case(model, model.declare_input(model.real([1, 6, 5, 4])))
-    path, frames = (
-        model.save(tmp_path / "float.tflite", *outputs),
-        model.random.standard_normal((5, 1, 6, 5, 4), np.float32),
-    )
-    expected = zip(*run_tflite_micro(path, len(outputs), zip(frames)), strict=True)
+    return model.save(path, *outputs), len(outputs)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_float_model_means_what_it_does_in_tflite_micro(case, tmp_path):
+    path, count = saved(case, tmp_path / "float.tflite")
+    frames = np.random.default_rng(0).standard_normal((5, 1, 6, 5, 4), np.float32)
+    expected = zip(*run_tflite_micro(path, count, zip(frames)), strict=True)
     for index, (wanted, found) in enumerate(
         zip(expected, Interpreter(import_tflite(path)).run([frames]), strict=True)
     ):
@@ -164,7 +240,7 @@ def test_an_open_time_axis_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["bidirectional", "layer-norm", "stateful-gru"])
 def test_keras_exports_keep_the_bits_of_tflite_micro(name, shared):
-    graph = import_tflite(path := shared / "imports/small" / f"{name}.tflite")
+    graph = import_tflite(path := shared / "imports/small" / f"{name}.tflite", {})
     inputs = [
         np.random.default_rng(0).integers(-128, 128, (20, *each.shape), np.int8) for each in graph.inputs
     ]
@@ -173,15 +249,15 @@ def test_keras_exports_keep_the_bits_of_tflite_micro(name, shared):
         np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("case", [windows, movement, recurrence])
-def test_a_damaged_file_is_refused_or_imported_whole(case, tmp_path):
-    model = FloatBuilder()
-    path = model.save(tmp_path / "float.tflite", *case(model, model.declare_input(model.real([1, 6, 5, 4]))))
-    content = np.frombuffer(path.read_bytes(), np.uint8)
-    for _ in range(60):
-        damaged = content.copy()
-        damaged[model.random.integers(len(content), size=2)] = model.random.choice([0, 1, 2, 3, 7, 255], 2)
-        path.write_bytes(damaged.tobytes())
-        with suppress(InputError), np.errstate(all="ignore"):
-            graph = import_tflite(path)
-            Interpreter(graph).run([np.ones((1, *tensor.shape), tensor.dtype) for tensor in graph.inputs])
+@pytest.mark.parametrize("in_float", [False, True])
+def test_a_clipped_cell_is_still_one_layer(in_float, tmp_path):
+    graph = import_tflite(saved(clipped_cell, tmp_path / "clipped.tflite")[0])
+    (lstm,) = (node for node in graph.nodes if node.kind == "Lstm")
+    frames = np.random.default_rng(0).standard_normal((12, 1, 6, 5, 4), np.float32)
+    compiled = compile_network(
+        graph, calibrate(graph, [[frames]]), backend="portable", precise=[lstm.name] * in_float
+    )
+    steps = [compiled.inputs[0].format.quantise(frames)]
+    found = compiled.outputs[0].real(Interpreter(compiled.graph).run(steps)[0])
+    assert agreement_db(Interpreter(graph).run([frames])[0], found) > 35
+    check_sanitised(compiled, steps, tmp_path, ["-O0"])

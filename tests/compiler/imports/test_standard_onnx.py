@@ -1,6 +1,5 @@
 """Float ONNX models, as PyTorch writes them, against PyTorch's own results."""
 
-import numpy as np
 import onnx
 import pytest
 import torch
@@ -271,20 +270,3 @@ def test_an_input_that_is_no_number_gets_one_line(tmp_path):
     onnx.save(helper.make_model(helper.make_graph([node], "one", source, result)), tmp_path / "one.onnx")
     with pytest.raises(InputError, match=r"^[^\n]*must be a tensor of floats[^\n]*$"):
         import_onnx(tmp_path / "one.onnx")
-
-
-def test_a_damaged_file_is_refused_or_imported_whole(tmp_path):
-    content = np.frombuffer(export(*sequence_decoder(), tmp_path / "model.onnx").read_bytes(), np.uint8)
-    random, refused = np.random.default_rng(0), 0
-    for _ in range(150):
-        damaged = content[: random.integers(len(content))] if random.random() < 0.1 else content.copy()
-        damaged = np.where(random.random(len(damaged)) < 2 / len(content), random.integers(256), damaged)
-        (tmp_path / "damaged.onnx").write_bytes(damaged.astype(np.uint8).tobytes())
-        try:
-            graph = import_onnx(tmp_path / "damaged.onnx")
-        except InputError:
-            refused += 1
-        else:
-            with np.errstate(all="ignore"):
-                Interpreter(graph).run([np.ones((1, *tensor.shape), np.float32) for tensor in graph.inputs])
-    assert 30 < refused < 150

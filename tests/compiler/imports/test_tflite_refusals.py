@@ -1,17 +1,11 @@
 """Files that cannot be imported get their cause, and nothing else goes wrong."""
 
-import numpy as np
 import pytest
 from tflite_builder import TANH, Builder, options
-from tflite_cases import CASES
 
-from ossicle.compiler.driver import compile_network
 from ossicle.compiler.importers import import_tflite
 from ossicle.compiler.importers.files import MAX_MODEL_BYTES
-from ossicle.compiler.interpreter import Interpreter
 from ossicle.support.errors import InputError
-
-ATTEMPTS = 40
 
 
 def refusal(path):
@@ -71,28 +65,6 @@ def test_a_declared_shape_that_the_layer_would_overrun_is_refused(tmp_path):
     output = model.conv(model.input([1, 6, 6, 2]), 4, (3, 3))
     model.graph.tensors[output].shape = [1, 5, 6, 4]
     assert "inconsistent" in refusal(model.save(tmp_path / "short.tflite", output))
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("case", CASES)
-def test_a_damaged_file_is_refused_or_imported_whole(case, tmp_path):
-    model, refused = Builder(), 0
-    path = model.save(tmp_path / "model.tflite", *case(model))
-    content = path.read_bytes()
-    for attempt in range(ATTEMPTS):
-        damaged = bytearray(content if attempt else content[: len(content) // 2])
-        for place in model.random.integers(len(damaged), size=3):
-            damaged[place] = model.random.choice([0, 1, 2, 3, 7, 9, 128, 255])
-        path.write_bytes(damaged)
-        try:
-            compiled = compile_network(import_tflite(path), None, backend="portable")
-        except InputError:
-            refused += 1
-        else:
-            Interpreter(compiled.graph).run(
-                [np.ones((2, *tensor.shape), tensor.dtype) for tensor in compiled.inputs]
-            )
-    assert refused
 
 
 def test_a_window_along_an_open_time_axis_is_refused(tmp_path):

@@ -38,8 +38,17 @@ def import_tflite(path: Path, state: Mapping[str, str] | None = None) -> Graph:
     from ossicle.compiler.importers.tflite.floats import is_real_valued
 
     subgraphs = read_subgraphs(path)
-    if not is_real_valued(subgraphs[0]):
-        return close_loops(import_int8(subgraphs, path), state, path)
+    main = subgraphs[0]
+    if state is None and len(main.inputs) > 1:
+        from ossicle.compiler.importers.tflite.real_valued import state_in
+
+        state = state_in(path)
+    if not is_real_valued(main):
+        names = [each.label for each in main.inputs]
+        graph = import_int8(subgraphs, path)
+        # A float input has given way to the quantised tensor next to it.
+        inside = {name: tensor.name for name, tensor in zip(names, graph.inputs, strict=True)}
+        return close_loops(graph, state and {inside.get(old, old): new for old, new in state.items()}, path)
     from ossicle.compiler.importers.tflite.real_valued import import_real_valued
 
     return import_real_valued(subgraphs, state, path)

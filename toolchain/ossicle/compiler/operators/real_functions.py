@@ -15,7 +15,8 @@ _erf = np.vectorize(math.erf, otypes=[np.float64])
 
 def tamed(values: Array) -> Array:
     """As the C has them: NaN is zero, and infinity is LARGEST."""
-    return np.asarray(np.clip(np.nan_to_num(values.astype(np.float32)), -LARGEST, LARGEST))
+    singles = np.asarray(values, np.float32)
+    return np.where(np.isnan(singles), 0, np.minimum(np.maximum(singles, -LARGEST), LARGEST))
 
 
 def _gelu(values: Array, approximate: str = "none") -> Array:

@@ -1,5 +1,6 @@
 """GRU and LSTM layers, with the weight layout and arithmetic of torch.nn.GRU and torch.nn.LSTM."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -282,10 +283,18 @@ class Lstm(Recurrent):
 
     int8: Int8Steps | None = None
     """The arithmetic of one that came quantised. Its input's weights and both biases are then empty."""
+    cell_limit: float = math.inf
+    """Of the cell's magnitude. It is so wide that tanh cannot tell whether it has been applied yet."""
 
     has_cell: ClassVar[bool] = True
     own_parameters: ClassVar[tuple[str, ...]] = ("int32_t *cell", "const int32_t *sigmoids")
     own_arguments: ClassVar[str] = "cell, sigmoids + 256"
+
+    @property
+    def cell_steps(self) -> int | None:
+        """The limit as an integer, if it is any narrower than the cell's own."""
+        steps = self.cell_limit * 2**CELL_BITS
+        return math.ceil(steps) if steps < 2**30 else None
 
     def largest_accumulator(self) -> int:
         return self.int8.product.largest_accumulator() if self.int8 else super().largest_accumulator()
@@ -306,7 +315,7 @@ class Lstm(Recurrent):
     ) -> tuple[Array, Array]:
         sums = (from_input + from_hidden).reshape(-1, 4, self.units).swapaxes(0, 1)
         admit, keep, _, show = curves.real_sigmoid(sums)
-        cell = keep * cell + admit * np.tanh(sums[2])
+        cell = np.clip(keep * cell + admit * np.tanh(sums[2]), -self.cell_limit, self.cell_limit)
         return show * np.tanh(cell), cell
 
     def _integer_step(
@@ -319,4 +328,5 @@ class Lstm(Recurrent):
         inflow = curves.high_word(admit, candidate) + candidate % 2**INFLOW_SPARE_BITS
         cell = saturate((keep * cell + (inflow << (CELL_BITS + 2))) >> curves.CURVE_BITS, 31)
         shown = curves.high_word(show, curves.tanh(cell, CELL_BITS))
+        cell = np.clip(cell, -steps, steps) if (steps := self.cell_steps) else cell
         return saturate(rounding_shift(shown, 13), 16), cell

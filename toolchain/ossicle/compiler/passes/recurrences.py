@@ -41,6 +41,9 @@ def _raise(rewriter: Rewriter, history: History, run: list[CellStep]) -> None:
         feeders = needed_nodes(rewriter.graph, rewriter.sources(np.vstack(inputs)), through_state=False)
         require(feeders.isdisjoint(step.node for step in run))
         geometry = {"axis": "positions", "carried": start is not None}
+    if first.kind is Lstm:
+        require(all(step.cell_limit == first.cell_limit for step in run))
+        geometry["cell_limit"] = first.cell_limit
     shape = np.vstack(outputs).shape
     fused = rewriter.fuse(last.node, first.kind, [np.vstack(inputs)], shape, **weights, **geometry)
     for step, ids in zip(run, np.split(fused, len(run)), strict=True):

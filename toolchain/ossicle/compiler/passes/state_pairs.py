@@ -9,7 +9,7 @@ from ossicle.compiler.graph import Graph
 from ossicle.compiler.operators.conv import Conv
 from ossicle.compiler.operators.recurrent import Lstm
 from ossicle.compiler.passes.dead_code import needed_nodes
-from ossicle.compiler.passes.patterns.algebra import Algebra, factored, factors_of
+from ossicle.compiler.passes.patterns.algebra import Algebra, Monomial, factored, factors_of
 from ossicle.compiler.passes.patterns.cells import find_runs
 from ossicle.compiler.passes.patterns.elements import matches, positions_in, require
 from ossicle.compiler.passes.scans import find_scans
@@ -97,6 +97,9 @@ def find_state_pairs(graph: Graph, names: Mapping[str, str] | None = None) -> di
         is_word = any(map(str.isalpha, first)) and in_order and is_odd
         return _are_alike(first, second) and (is_state or is_word)
 
+    def is_later(stored: Tensor, written: Tensor) -> bool:
+        return not in_order or (stored is not graph.inputs[0] and written is not graph.outputs[0])
+
     def depends(stored: Tensor, written: Tensor) -> bool:
         return any(stored in node.inputs for node in needed_nodes(graph, [written]))
 
@@ -104,7 +107,9 @@ def find_state_pairs(graph: Graph, names: Mapping[str, str] | None = None) -> di
         return bare_shape(stored.shape) != bare_shape(graph.inputs[0].shape)
 
     if len(graph.inputs) > 1 and not graph.is_quantised:
-        take(_Structure(graph).closes_loop)
+        structure = _Structure(graph)
+        take(structure.closes_loop)
+        take(lambda stored, written: is_later(stored, written) and structure.carries_on(stored, written))
     take(is_named_pair)
     known = 0
     while known < len(pairs) and in_order:
@@ -156,23 +161,37 @@ class _Structure:
 
         found = matches(closed, range(len(self._loops)))
         self._loops = [loop for index, loop in enumerate(self._loops) if index not in found]
-        is_later = (
-            stored is not self._algebra.graph.inputs[0] and written is not self._algebra.graph.outputs[0]
-        )
-        return (
-            bool(found)
-            or _shifts(old, new)
-            or self._holds_last_hop(old, new)
-            or (is_later and bool(matches(lambda ids: self._accumulates(old, ids), [new])))
-        )
+        return bool(found) or _shifts(old, new) or self._holds_last_hop(old, new)
+
+    def carries_on(self, stored: Tensor, written: Tensor) -> bool:
+        """Weaker evidence: the output is the input, changed as a total or a recurrent cell changes."""
+        algebra = self._algebra
+        old, new = (algebra.of(tensor).reshape(1, -1) for tensor in (stored, written))
+        others = [each for each in algebra.graph.outputs if each is not written]
+        is_used = algebra.producer(new) in needed_nodes(algebra.graph, others)
+        tests = [self._accumulates, *([self._is_gated, self._is_squashed] if is_used else [])]
+        return bool(matches(lambda test: test(old, new), tests))
+
+    def _is_gated(self, old: Array, new: Array) -> None:
+        kept, rest = factored(self._algebra.terms(new), old)
+        require(any(term.factors for term in kept) and rest and not self._has_input(rest))
+
+    def _is_squashed(self, old: Array, new: Array) -> None:
+        require(self._algebra.function(new) == "tanh")
+        require(np.isin(old, self._algebra.linear(self._algebra.argument(new), new.shape).sources).all())
+
+    def _has_input(self, terms: list[Monomial]) -> bool:
+        return any(self._algebra.source(each) in self._algebra.graph.inputs for each in factors_of(terms))
 
     def _accumulates(self, old: Array, new: Array) -> None:
         """A counter, a running average, or a running sum of values that are no input themselves."""
         kept, rest = factored(self._algebra.terms(new), old)
         require(len(kept) == 1 and not kept[0].factors and rest)
         shares = kept[0].coefficient
-        is_mix = any(self._algebra.source(each) in self._algebra.graph.inputs for each in factors_of(rest))
-        require(shares.min() >= _LEAST_KEPT and (shares.max() < 1 or (shares.max() == 1 and not is_mix)))
+        require(
+            shares.min() >= _LEAST_KEPT
+            and (shares.max() < 1 or (shares.max() == 1 and not self._has_input(rest)))
+        )
 
     def _holds_last_hop(self, old: Array, new: Array) -> bool:
         """Whether a convolution reads them as the same channels at neighbouring places."""

@@ -33,7 +33,7 @@ def import_int8(subgraphs: list[FileGraph], path: Path) -> Graph:
     outputs = [graph.tensors[tensor] for tensor in main.outputs if tensor in graph.tensors]
     if len(outputs) < len(main.outputs) or not all(tensor.quantisation for tensor in (*inputs, *outputs)):
         raise InputError(f"{path}: every input must be quantised, and every output computed from them")
-    names = [tensor.name or f"tensor{tensor.index}" for tensor in main.outputs]
+    names = [tensor.label for tensor in main.outputs]
     return graph.finish(inputs, list(map(graph.named, outputs, names)))
 
 

@@ -17,6 +17,7 @@ from ossicle.support.errors import InputError
 
 MAX_RECORDS = 20_000
 MAX_RANK = 8
+_MOST_SIGNATURES = 64
 
 _NUMPY_TYPES = {"float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"}
 
@@ -47,6 +48,12 @@ class FileTensor:
     """Where `shape` has a placeholder for a size that follows from the inputs."""
     was_float: bool = False
     """The file has it dequantised, and the other fields describe the integers that it came from."""
+    alias: str = ""
+    """An input's or output's name in the model's signature."""
+
+    @property
+    def label(self) -> str:
+        return self.name or f"tensor{self.index}"
 
     @property
     def scale(self) -> float:
@@ -126,11 +133,20 @@ def read_subgraphs(path: Path) -> list[FileGraph]:
     try:
         model = tflite.Model.GetRootAs(content)
         subgraphs = [_subgraph(model, model.Subgraphs(i)) for i in _counted(model.SubgraphsLength())]
+        _read_aliases(model, subgraphs[0])
     except (struct.error, ValueError, TypeError, IndexError, KeyError, AttributeError) as error:
         raise InputError(f"{path} is cut off or damaged: {error}") from error
     if not subgraphs or not subgraphs[0].inputs or not subgraphs[0].outputs:
         raise InputError(f"{path} holds no graph with inputs and outputs")
     return subgraphs
+
+
+def _read_aliases(model: Any, main: FileGraph) -> None:
+    edges = {tensor.index: tensor for tensor in (*main.inputs, *main.outputs)}
+    for signature in map(model.SignatureDefs, _counted(model.SignatureDefsLength(), _MOST_SIGNATURES)):
+        for side in () if signature.SubgraphIndex() else ("Inputs", "Outputs"):
+            for entry in map(getattr(signature, side), _counted(getattr(signature, f"{side}Length")())):
+                edges[entry.TensorIndex()].alias = entry.Name().decode(errors="replace")
 
 
 def _counted(count: int, limit: int = MAX_RECORDS) -> range:
@@ -177,7 +193,8 @@ def _options(node: Any) -> dict[str, Any]:
         return {}
     options = kind()
     options.Init(table.Bytes, table.Pos)
-    return {
+    lists = {"SqueezeDims": _vector(options, "SqueezeDims").tolist()} if hasattr(kind, "SqueezeDims") else {}
+    return lists | {
         name: getter(options)
         for name, getter in vars(kind).items()
         if inspect.isfunction(getter) and getter.__code__.co_argcount == 1 and not name.endswith("AsNumpy")

@@ -12,14 +12,17 @@ _PRODUCTS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "UNIDIRECTIONAL_
 
 
 def is_real_valued(graph: FileGraph) -> bool:
-    """Whether it computes in float or with int16 activations, rather than in int8."""
+    """Whether it computes anything in float, or has int16 activations and not int8 ones."""
     types = {tensor.type for tensor in graph.inputs} | {
         each.type for node in graph.nodes for each in node.outputs
     }
+    if types & {"int8", "uint8"}:
+        computing = (node for node in graph.nodes if node.operator not in (*_ONLY_MOVE, "READ_VARIABLE"))
+        return any(each.type == "float32" for node in computing for each in node.outputs)
     factors = {
         tensor.type for node in graph.nodes if node.operator in _PRODUCTS for tensor in node.inputs[:1]
     }
-    return not types & {"int8", "uint8"} and ("int16" in factors if "int16" in types else "float32" in types)
+    return "int16" in factors or "float32" in (factors if "int16" in types else types)
 
 
 def keep_integers(graph: FileGraph) -> None:

@@ -180,6 +180,15 @@ def clamping_or_tanh(node: FileNode) -> bool:
     return node.option("FusedActivationFunction") in (*CLAMPS, _FUSED_TANH)
 
 
+def plain_complex(node: FileNode) -> bool:
+    """A complex tensor may only be reshaped, or have its parts or its magnitude taken."""
+    readers = ("COMPLEX_ABS", "EXPAND_DIMS", "IMAG", "REAL", "RESHAPE", "SQUEEZE")
+    makers = ("RFFT2D", *readers)
+    return all(node.operator in readers or "complex" not in each.type for each in node.inputs) and all(
+        node.operator in makers or "complex" not in each.type for each in node.outputs
+    )
+
+
 def fixed_time(node: FileNode) -> bool:
     """No window, padding or reduction may run along a size that the model's input leaves open, but for the
     batch. Convert the model with that size fixed."""

@@ -54,8 +54,7 @@ class TfliteBuilder(GraphBuilder):
 
     def declare(self, tensor: FileTensor) -> Tensor:
         """A tensor that no converted node computes."""
-        name = tensor.name or f"tensor{tensor.index}"
-        self.tensors[tensor] = Tensor(name, checked_shape(tensor.shape), format_of(tensor))
+        self.tensors[tensor] = Tensor(tensor.label, checked_shape(tensor.shape), format_of(tensor))
         return self.tensors[tensor]
 
     def operand(self, node: FileNode, position: int = 0) -> Tensor:

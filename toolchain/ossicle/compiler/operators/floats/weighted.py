@@ -12,7 +12,7 @@ from ossicle.compiler.operators.floats import exponentials
 from ossicle.compiler.operators.floats.exponentials import sigmoid, tanh
 from ossicle.compiler.operators.floats.layer import FloatLayer, clamped
 from ossicle.compiler.operators.floats.pointwise import FloatFunction
-from ossicle.compiler.operators.recurrent import Recurrent
+from ossicle.compiler.operators.recurrent import Lstm, Recurrent
 from ossicle.compiler.operators.time_conv import TimeConv
 from ossicle.compiler.tensor import Array
 
@@ -111,9 +111,9 @@ class FloatRecurrent(FloatLayer[Recurrent]):
         def step(fresh: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
             recalled = _product(around, hidden[:, None])
             sums = (fresh + recalled).reshape(len(hidden), -1, units).swapaxes(0, 1)
-            if node.has_cell:
+            if isinstance(node, Lstm):
                 admit, keep, _, show = sigmoid(sums)
-                cell = keep * cell + admit * tanh(sums[2])
+                cell = np.clip(keep * cell + admit * tanh(sums[2]), -node.cell_limit, node.cell_limit)
                 return show * tanh(cell), cell
             reset, keep = sigmoid(sums[:2])
             candidate = tanh(fresh[:, 2 * units :] + reset * recalled[:, 2 * units :])

@@ -20,6 +20,8 @@ from ossicle.compiler.passes.patterns.clocks import Choice, find_choices
 from ossicle.compiler.passes.patterns.elements import matches, require
 from ossicle.compiler.tensor import Array
 
+_FLAT_TANH = 6
+
 
 @dataclass(frozen=True, eq=False)
 class CellStep:
@@ -36,6 +38,7 @@ class CellStep:
     every: int = 1
     held: Array | None = None
     """If it steps only every so many hops, what it gives in between."""
+    cell_limit: float = np.inf
 
 
 def find_runs(algebra: Algebra) -> list[list[CellStep]]:
@@ -79,14 +82,16 @@ def _lstm(algebra: Algebra, node: Operator, terms: list[Monomial]) -> CellStep:
     show, squashed = algebra.curve(terms, "sigmoid"), algebra.curve(terms, "tanh")
     require(is_sum(terms, (1, [show, squashed])))
     (cell,) = algebra.operands(squashed)
-    parts = algebra.terms(cell)
+    low, limit = algebra.made_by(cell, Add).clamp
+    require(-low == limit >= _FLAT_TANH)
+    parts = algebra.terms(cell, before_clamp=True)
     candidate = algebra.curve(parts, "tanh")
     inflow, kept = factored(parts, candidate)
     admit, keep = algebra.curve(inflow, "sigmoid"), algebra.curve(kept, "sigmoid")
     before = factors_of(factored(kept, keep)[0])
     require(len(before) == 1 and is_sum(parts, (1, [admit, candidate]), (1, [keep, *before])))
     gates = [_gate(algebra, gate) for gate in (admit, keep, candidate, show)]
-    return CellStep(Lstm, node, gates, before[0], cell)
+    return CellStep(Lstm, node, gates, before[0], cell, cell_limit=limit)
 
 
 def _held_lstm(algebra: Algebra, output: Choice, choices: list[Choice]) -> CellStep:
