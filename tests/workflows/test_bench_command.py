@@ -11,10 +11,11 @@ from onnx import helper, numpy_helper
 from tflite_builder import RELU, Builder, run_tflite_micro
 
 from ossicle.cli.main import main
+from ossicle.compiler.graph import Graph
 from ossicle.compiler.tensor import Tensor
 from ossicle.support.errors import InputError
 from ossicle.workflows.loading import open_model
-from ossicle.workflows.samples import read_samples
+from ossicle.workflows.samples import NamedArrays
 from ossicle.workflows.spec import ModelSpec
 
 
@@ -112,7 +113,7 @@ def test_an_exported_library_gives_tflite_micros_outputs(small_tflite, tmp_path)
     assert output == np.array(run_tflite_micro(small_tflite, 1, zip(calls))).tobytes()
 
 
-IMAGE = [Tensor("image", (1, 3, 4, 5))]
+IMAGE = Graph([Tensor("image", (1, 3, 4, 5))], [], [])
 SAMPLES = np.arange(120, dtype=np.float32).reshape(2, 1, 3, 4, 5)
 
 
@@ -129,7 +130,7 @@ SAMPLES = np.arange(120, dtype=np.float32).reshape(2, 1, 3, 4, 5)
 def test_samples_load_however_they_were_saved(save, tmp_path):
     with (tmp_path / "samples").open("wb") as file:
         save(file)
-    np.testing.assert_array_equal(read_samples(tmp_path / "samples", IMAGE)[0], SAMPLES)
+    np.testing.assert_array_equal(NamedArrays.read(tmp_path / "samples").samples_for(IMAGE)[0], SAMPLES)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,6 @@ def test_samples_load_however_they_were_saved(save, tmp_path):
         ),
         (lambda file: np.save(file, SAMPLES[:0]), "needs shape"),
         (lambda file: np.save(file, SAMPLES * np.nan), "NaN"),
-        (lambda file: np.save(file, SAMPLES * 0), "every sample is zero"),
         (lambda file: np.save(file, np.array([{}], object)), "cannot read samples"),
         (lambda file: np.savez(file, np.array([{}], object)), "cannot read samples"),
         (lambda file: np.save(file, np.array(["text"])), "needs numbers"),
@@ -155,7 +155,7 @@ def test_bad_samples_get_their_cause(save, cause, tmp_path):
     with (tmp_path / "samples").open("wb") as file:
         save(file)
     with pytest.raises(InputError, match=cause):
-        read_samples(tmp_path / "samples", IMAGE)
+        NamedArrays.read(tmp_path / "samples").samples_for(IMAGE)
 
 
 def test_every_command_takes_a_file_and_gives_one_figure_for_it(small_tflite, ossicle):

@@ -23,6 +23,7 @@ from ossicle.workflows.fit import Fitter, Teaching
 from ossicle.workflows.fit_search import Goal
 from ossicle.workflows.folders import results_folder
 from ossicle.workflows.loading import open_model
+from ossicle.workflows.run import run_model as run
 from ossicle.workflows.spec import ModelSpec as UserModel
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "open_engine",
     "profile",
     "profile_attached",
+    "run",
     "to_csv",
 ]
 

@@ -5,6 +5,7 @@ import pytest
 import scipy.signal
 import torch
 from signals import recording, rms
+from transformers.audio_utils import mel_filter_bank
 
 from ossicle.formats.library.host_front_end import HostFrontEnd
 from ossicle.models.frontends.fitting import fitted, plain_front_end
@@ -71,6 +72,15 @@ def test_a_mask_of_ones_gives_the_microphone_back_at_the_stated_delay(name):
     signals, delay = front_end.hears.pick(*sounds(front_end)), front_end.delay_samples
     played = HostFrontEnd(front_end).synthesise(np.ones((HOPS, front_end.output.size), np.float32), *signals)
     assert rms(played[delay:] - signals[-1][:-delay].astype(float)) < 2e-3 * rms(signals[-1])
+
+
+@pytest.mark.parametrize(
+    ("style", "scale", "norm"), [("librosa", "slaney", "slaney"), ("torchaudio", "htk", None)]
+)
+def test_mels_are_those_of_the_usual_libraries(style, scale, norm):
+    options = FramingOptions(input="mel", output="mask", window=400, hop=200, mels=80, mel_style=style)
+    expected = mel_filter_bank(201, 80, 0, 8000, 16000, norm, scale).T
+    assert np.allclose(plain_front_end(options).filters(), expected[:, 1:], atol=1e-7)
 
 
 def test_gravity_on_a_sensor_does_not_reach_the_network():

@@ -29,6 +29,7 @@ COMMANDS = (
     "evaluate",
     "export",
     "bench",
+    "run",
     "profile",
     "budget",
     "compare",

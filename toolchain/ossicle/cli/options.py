@@ -58,7 +58,9 @@ Optimise = Annotated[
 Calibration = Annotated[
     Path | None,
     typer.Option(
-        "--calibration", metavar="FILE", help="Sample inputs for a float .onnx: .npy, or .npz by input name."
+        "--calibration",
+        metavar="FILE",
+        help="Sample inputs for a float file (.npy, or .npz by input name); audio for a recipe.",
     ),
 ]
 Activations = Annotated[

@@ -15,7 +15,7 @@ from ossicle.compiler.tensor import Array
 from ossicle.models.model import Model
 from ossicle.support.cache import digest, file_digest, source_digest
 from ossicle.support.errors import InputError
-from ossicle.workflows.samples import made_up_samples, read_samples
+from ossicle.workflows.samples import NamedArrays, made_up_samples
 from ossicle.workflows.spec import ModelSpec
 
 DEFAULT_ACCURACY_DB = 30.0
@@ -26,27 +26,24 @@ _LONGEST_STREAM, _MOST_UNSEEN = 512, 128
 _SOURCES = ("workflows/file_models.py", "workflows/samples.py", "compiler")
 
 
-def bare_model(spec: ModelSpec) -> Model:
-    """With no front end."""
+def bare_model(spec: ModelSpec, inputs: NamedArrays | None = None) -> Model:
+    """With no front end. `inputs` serve as the calibration, where `spec` has none."""
     path, calibration = spec.location, spec.calibration and Path(spec.calibration).expanduser()
     graph = import_model(path, spec.state, spec.shapes, spec.constants)
-    on_noise = not (graph.is_quantised or calibration)
+    given = NamedArrays.read(calibration) if calibration else inputs
+    on_noise = not (graph.is_quantised or given)
     if on_noise and not spec.timing_only:
         raise InputError(
             f"{path} is a float model: give sample inputs with --calibration FILE.npy, "
             "or --timing-only to calibrate on noise"
         )
-    samples = (
-        read_samples(calibration, graph.inputs, graph.file_inputs)
-        if calibration
-        else made_up_samples(graph.inputs)
-    )
+    samples = given.samples_for(graph) if given else made_up_samples(graph.inputs)
 
     def at_gain(gain: float) -> list[Array]:
         pairs = zip(graph.inputs, samples, strict=True)
         return [values if gain == 1 or each.is_whole else values * np.float32(gain) for each, values in pairs]
 
-    model = model_of_graph(spec, graph, at_gain, calibration and file_digest(calibration), on_noise)
+    model = model_of_graph(spec, graph, at_gain, given.identity if given else None, on_noise)
     return replace(model, given_files=[path, *filter(None, [calibration])])
 
 
@@ -70,7 +67,11 @@ def model_of_graph(
         floor_db = DEFAULT_ACCURACY_DB
 
     def read_ranges() -> Ranges | None:
-        return None if graph.is_quantised else calibrate_on_start(graph, samples_at(1), unseen, bits)
+        if graph.is_quantised:
+            return None
+        if not any(values.any() for values in samples_at(1)):
+            raise InputError(f"{spec.calibration or path}: every sample is zero, so they show no range")
+        return calibrate_on_start(graph, samples_at(1), unseen, bits)
 
     def read_streams() -> list[list[Array]]:
         gains = () if graph.is_quantised else (1, QUIET_GAIN)

@@ -19,14 +19,15 @@ from ossicle.support.errors import InputError
 from ossicle.support.paths import FIRMWARE
 from ossicle.support.progress import say
 from ossicle.workflows.file_models import bare_model
-from ossicle.workflows.samples import recording_samples
+from ossicle.workflows.samples import NamedArrays, recording_samples
 from ossicle.workflows.spec import ModelSpec
 from ossicle.workflows.wrapping import module_model, wrapped_model
 
 _LOADING_SOURCES = ("workflows/loading.py", "workflows/samples.py", "compiler")
 
 
-def open_model(spec: ModelSpec) -> Model:
+def open_model(spec: ModelSpec, inputs: NamedArrays | None = None) -> Model:
+    """A file that has no calibration takes `inputs` for it."""
     if spec.min_accuracy_db is not None:
         if not 0 <= spec.min_accuracy_db <= MOST_ACCURACY_DB:
             raise InputError(
@@ -37,7 +38,7 @@ def open_model(spec: ModelSpec) -> Model:
     if spec.is_file:
         if spec.prune is not None:
             raise InputError("--prune applies to a recipe and its weights, not to a .tflite or .onnx")
-        return bare_model(spec)
+        return bare_model(spec, inputs)
     stored = spec.stored()
     if isinstance(stored.recipe.model, OwnNetwork):
         return replace(_own_model(stored, spec), source=spec.source)

@@ -1,18 +1,22 @@
 """Sample inputs for a network: from a recording, from a NumPy file, or made up."""
 
+import hashlib
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
+from typing import Self
 
 import numpy as np
 
 from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import Recording
+from ossicle.compiler.graph import Graph
 from ossicle.compiler.tensor import Array, Tensor
 from ossicle.models.frontends.base import FrontEnd
-from ossicle.support.cache import file_digest, source_digest
+from ossicle.support.cache import digest, file_digest, source_digest
 from ossicle.support.errors import InputError
 
 MAX_ARCHIVE_BYTES = 2**30
@@ -48,30 +52,61 @@ def made_up_samples(inputs: list[Tensor]) -> list[Array]:
     return list(map(noise, inputs))
 
 
-def read_samples(path: Path, inputs: list[Tensor], with_state: Sequence[str] = ()) -> list[Array]:
-    """One array of (samples, *shape) for each of the model's inputs.
+@dataclass(frozen=True)
+class NamedArrays:
+    """Consecutive frames, as a user gives them."""
 
-    `with_state` lists the inputs of the model's file, whose state arrays may have been saved too.
-    """
-    arrays, names = _read_arrays(path), [tensor.name for tensor in inputs]
-    if list(arrays) == [f"arr_{index}" for index in range(len(with_state))]:
-        arrays = dict(zip(with_state, arrays.values(), strict=True))
-    if set(names) <= set(arrays):
-        chosen = [arrays[name] for name in names]
-    elif len(arrays) == len(names) == 1 or list(arrays) == [f"arr_{index}" for index in range(len(names))]:
-        chosen = list(arrays.values())
-    else:
-        found = "one unnamed array" if list(arrays) == ["arr_0"] else f"the arrays {list(arrays)}"
-        raise InputError(
-            f"{path} holds {found}; the model needs an .npz with one for each of {names}"
-            ". If one is state, name it with --state IN=OUT; if it never changes, use --constant"
-        )
-    samples = [_checked(path, values, tensor) for values, tensor in zip(chosen, inputs, strict=True)]
-    if len({len(values) for values in samples}) > 1:
-        raise InputError(f"{path}: its arrays hold different numbers of samples: {list(map(len, samples))}")
-    if not any(values.any() for values in samples):
-        raise InputError(f"{path}: every sample is zero, so they show no range")
-    return samples
+    origin: str
+    arrays: Mapping[str, Array]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(str(path), _read_arrays(path))
+
+    @property
+    def identity(self) -> str:
+        contents = (hashlib.sha256(np.ascontiguousarray(each)).hexdigest() for each in self.arrays.values())
+        return digest([[(name, each.shape, each.dtype.str) for name, each in self.arrays.items()], *contents])
+
+    def frames_for(self, graph: Graph) -> list[Array]:
+        """One array of (frames, *shape) for each input. Arrays for the state may have been saved too."""
+        arrays, inputs, with_state = self.arrays, graph.inputs, graph.file_inputs
+        names = [tensor.name for tensor in inputs]
+        if list(arrays) == [f"arr_{index}" for index in range(len(with_state))]:
+            arrays = dict(zip(with_state, arrays.values(), strict=True))
+        if set(names) <= set(arrays):
+            chosen = [arrays[name] for name in names]
+        elif len(arrays) == len(names) == 1 or list(arrays) == [
+            f"arr_{index}" for index in range(len(names))
+        ]:
+            chosen = list(arrays.values())
+        else:
+            found = "one unnamed array" if list(arrays) == ["arr_0"] else f"the arrays {list(arrays)}"
+            raise InputError(
+                f"{self.origin} holds {found}; the model needs an .npz with one for each of {names}"
+                ". If one is state, name it with --state IN=OUT; if it never changes, use --constant"
+            )
+        samples = [
+            _checked(self.origin, values, tensor) for values, tensor in zip(chosen, inputs, strict=True)
+        ]
+        if len({len(values) for values in samples}) > 1:
+            raise InputError(
+                f"{self.origin}: its arrays hold different numbers of samples: {list(map(len, samples))}"
+            )
+        return samples
+
+    def samples_for(self, graph: Graph) -> list[Array]:
+        """To calibrate on, in the graph's own number types."""
+        frames = self.frames_for(graph)
+        if not graph.is_quantised:
+            return frames
+        pairs = zip(graph.inputs, frames, strict=True)
+        return [each.format.quantise(in_real_units(each, values[:MADE_UP_SAMPLES])) for each, values in pairs]
+
+
+def in_real_units(tensor: Tensor, values: Array) -> Array:
+    """An array that has a quantised input's own type holds its steps."""
+    return tensor.real(values) if values.dtype == tensor.dtype else values.astype(np.float32)
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:
@@ -92,8 +127,8 @@ def _read_arrays(path: Path) -> dict[str, Array]:
         raise InputError(f"cannot read samples from {path}: {error}") from error
 
 
-def _checked(path: Path, values: Array, tensor: Tensor) -> Array:
-    if values.dtype.kind not in "fiu":
+def _checked(path: str, values: Array, tensor: Tensor) -> Array:
+    if values.dtype.kind not in "fiub":
         raise InputError(f"{path}: input {tensor.name!r} needs numbers, not {values.dtype}")
     # Axes of size one may come and go, but no other reshaping is safe: it would scramble an image.
     wanted, found = ([size for size in shape if size != 1] for shape in (tensor.shape, values.shape))
@@ -103,10 +138,4 @@ def _checked(path: Path, values: Array, tensor: Tensor) -> Array:
     if not np.isfinite([values.min(), values.max()]).all():
         raise InputError(f"{path}: the samples for {tensor.name!r} hold NaN or infinity")
     values = values.reshape(-1, *tensor.shape)
-    if tensor.quantisation is None:
-        return values.astype(np.float32, copy=False)
-    return (
-        values[:MADE_UP_SAMPLES]
-        if values.dtype == tensor.dtype
-        else tensor.format.quantise(values[:MADE_UP_SAMPLES])
-    )
+    return values if tensor.quantisation else values.astype(np.float32, copy=False)

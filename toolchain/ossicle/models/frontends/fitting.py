@@ -22,6 +22,7 @@ _IMAGINARY = re.compile(r"imag|(?<![a-z])im?(?![a-z])", re.IGNORECASE)
 _HOW_TO_NAME = 'in [model], as in state = {h_in = "h_out"} or constant = {rate = 16000}'
 _ONLY_FOR = {
     "mels": ("mel",),
+    "mel_style": ("mel",),
     "log": ("log-power", "mel"),
     "log_floor": ("log-power", "mel"),
     "drop": ("spectrum", "magnitude", "log-power"),

@@ -13,7 +13,7 @@ from ossicle.models.keys import RecipeTable
 Taper = Literal["hann", "sqrt-hann", "hamming", "vorbis", "none"]
 Window = npt.NDArray[np.float64]
 
-
+MOST_MELS = 256
 _FAMILY_KEYS = {"rate", "window", "hop", "taper", "synthesis"}
 _SHORTEST_FAMILY_WINDOW = 128
 
@@ -117,7 +117,8 @@ class FramingOptions(RecipeTable):
     hears: tuple[Literal["body", "mic"], ...] | None = None
     input: Literal["spectrum", "magnitude", "log-power", "mel", "waveform"] | None = None
     output: Literal["spectrum", "mask", "complex-mask", "waveform"] | None = None
-    mels: Annotated[int, Field(ge=2, le=256)] | None = None
+    mels: Annotated[int, Field(ge=2, le=MOST_MELS)] | None = None
+    mel_style: Literal["librosa", "torchaudio"] | None = None
     log: Literal["ln", "log10", "dB"] | None = None
     log_floor: Annotated[float, Field(ge=1e-30, le=1e3)] | None = None
     drop: Literal["dc", "nyquist"] | None = None

@@ -14,16 +14,26 @@ MFCCS = 40
 _COSINE_STEP = 2.0**-14
 
 
-def mel_triangles(rate: int, fft_size: int, count: int) -> Lookup:
-    """On Slaney's scale, linear below 1 kHz, as (filters, bins without DC). Each peaks at one."""
+def mel_corners(rate: int, count: int) -> Lookup:
+    """In hertz, on Slaney's scale, which is linear below 1 kHz."""
     log_step = math.log(6.4) / 27
     mels = np.linspace(0, 15 + math.log(rate / 2000) / log_step, count + 2)
-    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * log_step))[:, None]
+    edges: Lookup = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * log_step))
+    return edges
+
+
+def triangles_between(corners: Lookup, rate: int, fft_size: int) -> Lookup:
+    """As (filters, bins without DC). Each peaks at one."""
+    edges = corners[:, None]
     hertz = np.arange(1, fft_size // 2 + 1) * rate / fft_size
     rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
     falling = (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
     triangles: Lookup = np.minimum(rising, falling).clip(0)
     return triangles
+
+
+def mel_triangles(rate: int, fft_size: int, count: int) -> Lookup:
+    return triangles_between(mel_corners(rate, count), rate, fft_size)
 
 
 def mel_filters(rate: int, fft_size: int, count: int) -> Lookup:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ossicle.audio.hearing import Hears
 from ossicle.models.frontends.base import Feature, FrontEnd, Lookup, Scalars
-from ossicle.models.frontends.framing import Framing, FramingOptions
-from ossicle.models.frontends.mel import mel_filters, weights_by_bin
+from ossicle.models.frontends.framing import MOST_MELS, Framing, FramingOptions
+from ossicle.models.frontends.mel import mel_corners, triangles_between, weights_by_bin
 
 USUAL_FRAMING = Framing(rate=16000, window=512, hop=256, taper="sqrt-hann")
 USUAL_MELS = 64
@@ -62,10 +62,9 @@ class PlainFrontEnd(FrontEnd):
     keeps_dc = True
 
     def __post_init__(self) -> None:
-        if self.options.input == "mel":
-            mels, framing = self.taken.length, self.framing
-            if not (2 <= mels < framing.bins and self.filters().any(1).all()):
-                raise ValueError(f"a window of {framing.window} cannot tell {mels} mels apart at this rate")
+        most = min(self.framing.bins - 1, MOST_MELS)
+        if self.options.input == "mel" and not 2 <= self.taken.length <= most:
+            raise ValueError(f"this window can have 2 to {most} mels, not {self.taken.length}")
 
     @property
     def hears(self) -> Hears:
@@ -120,11 +119,19 @@ class PlainFrontEnd(FrontEnd):
         return replace(self, taken=taken, given=given)
 
     def filters(self) -> Lookup:
-        return mel_filters(self.rate, self.framing.fft_size, self.taken.length)
+        corners = self._mel_corners()
+        heights = np.where(self.options.mel_style == "torchaudio", 1, 2 / (corners[2:] - corners[:-2]))
+        filters: Lookup = heights[:, None] * triangles_between(corners, self.rate, self.framing.fft_size)
+        return filters
+
+    def _mel_corners(self) -> Lookup:
+        if self.options.mel_style == "torchaudio":  # HTK's scale.
+            return np.geomspace(700, 700 + self.rate / 2, self.taken.length + 2) - 700
+        return mel_corners(self.rate, self.taken.length)
 
     def band_places(self) -> Lookup:
         """Where each bin lies among the mels' centres, for a mask of one gain a mel."""
-        centres = self.filters() @ np.arange(1, self.framing.bins + 1)
+        centres = self._mel_corners()[1:-1] * self.framing.fft_size / self.rate
         return np.interp(np.arange(self.framing.bins + 1), centres, np.arange(len(centres)))
 
     def scalars(self) -> Scalars:

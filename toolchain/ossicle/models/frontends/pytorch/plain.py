@@ -56,7 +56,8 @@ class PlainOnClips(ClipFrontEnd):
         averages = running_average(moments, self.framing.decay(OFFSET_SECONDS))
         mean, variance = (averages[..., :2] / averages[..., 2:]).split(1, -1)
         evidence = mean.square().square()
-        return (mean * evidence / (evidence + (OFFSET_SHARE * variance).square() + 1)).round() / _STEPS
+        steps: Tensor = mean * evidence / (evidence + (OFFSET_SHARE * variance).square() + 1)
+        return steps.round() / _STEPS
 
     def _planes(self, frames: Tensor, spectrum: Tensor) -> list[Tensor]:
         spec = self.spec
