@@ -3,18 +3,25 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from sound_server import eventually
 
 from ossicle.audio.corpora.sources import open_source
-from ossicle.audio.files import read_audio, to_pcm, write_audio
+from ossicle.audio.files import from_pcm, read_audio, to_pcm, write_audio
+from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO_BODY, DEMO_CLEAN, Recording
 from ossicle.device import doctor
+from ossicle.device.boards import load_board
 from ossicle.device.checklist import UNTRIED, PowerOnStep
+from ossicle.device.emulator import EmulatedBoard
 from ossicle.device.live_bench import WiredBench
+from ossicle.device.live_layout import LiveLayout
 from ossicle.device.site import EMULATED
 from ossicle.device.wiring import load_wiring
 from ossicle.workflows.power_on import check_board
@@ -99,11 +106,17 @@ def test_a_loss_on_the_board_ends_the_take_and_keeps_it_out(ossicle, speech, mis
     np.testing.assert_array_equal(heard := stored(take), speech[:, : heard.shape[1]])
 
 
-def test_a_board_that_falls_silent_keeps_the_finished_takes(ossicle, mishap):
-    mishap(lambda bench: bench.stop_clock(2.5, 60))
-    code, _, errors = ossicle(*RECORD, *FILES, "--seconds", 2, "--takes", 2)
-    assert code == 3 and "no audio comes from the board" in errors
-    assert [entry.name for entry in open_source("data", "train").listed] == ["Ana_0001"]
+def test_a_pulled_cable_keeps_the_finished_takes(speech, tmp_path):
+    board, layout = load_board(), LiveLayout(load_wiring(), RATE, 240, Hears.BOTH)
+    bench = WiredBench(board, layout, list(from_pcm(np.tile(speech[::-1], 20)))).bench
+    with EmulatedBoard(layout.build(board, tmp_path).kept_elf, target=board, bench=bench) as emulated:
+        arguments = [*RECORD[:5], "--port", emulated.port, "--seconds", "2", "--takes", "99", "--json"]
+        process = subprocess.Popen([sys.executable, "-m", "ossicle", *arguments], stdout=subprocess.PIPE)
+        eventually(lambda: Path("data/Ana/0001").exists() or process.poll())
+    kept = [take for take in json.loads(process.communicate()[0])["takes"] if take["kept"]]
+    assert process.returncode == 3
+    assert [entry.name for entry in open_source("data", "train").listed] == [take["id"] for take in kept]
+    assert {stored(take).shape for take in kept} == {(2, 2 * RATE)}
 
 
 @pytest.mark.parametrize(

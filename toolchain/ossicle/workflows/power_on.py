@@ -47,7 +47,7 @@ def check_board(
 def _check_audio(
     live: LiveLink, while_speaking: Callable[[PeakMeter, float], None]
 ) -> Iterator[tuple[PowerOnStep, StepResult]]:
-    statuses = []
+    statuses: list[LiveStatus] = []
 
     def show(seconds: float) -> bool:
         if not statuses:
@@ -66,7 +66,8 @@ def _check_audio(
             return
         assert take is not None
         status = live.status()
-        peaks = [np.ptp(read_audio(file, live.rate)) / 2 for file in (take.folder.mic, take.folder.body)]
+        files = take.folder.mic, take.folder.body
+        peaks = [float(np.ptp(read_audio(file, live.rate))) / 2 for file in files]
         if not status.overruns:  # Each restarts the bus.
             yield PowerOnStep.CLOCK, _clock(live, statuses[0], status)
         yield PowerOnStep.SENSORS, (sensors := _sensors(status, peaks))
