@@ -176,8 +176,8 @@ def test_a_stall_is_counted_with_no_terminal(server):
     eventually(lambda: not ears()[-3 * RATE // 2 :].any())
     process.send_signal(signal.SIGCONT)
     eventually(lambda: ears()[-RATE // 10 :].any())
-    output, _ = process.communicate("q", PATIENCE_SECONDS)
-    assert process.returncode == 0
+    output, errors = process.communicate("q", PATIENCE_SECONDS)
+    assert process.returncode == 0 and "ALSA" not in errors
     assert json.loads(output)["dropouts"] > 0
     assert np.abs(ears()).max() <= 0.21
 

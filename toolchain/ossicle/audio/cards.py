@@ -1,10 +1,12 @@
 """This computer's sound cards, through PortAudio."""
 
+import ctypes
 import gc
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +18,7 @@ from ossicle.support.errors import InputError, ToolError
 _SILENT_SECONDS = 5
 # A sound server drops what a stalled program leaves unread, and tells nobody.
 _STALL_SECONDS = 1
+_SAY_NOTHING = ctypes.CFUNCTYPE(None)(lambda: None)
 
 Direction = Literal["input", "output"]
 Exchange = Callable[[Samples, bool], Samples | None]
@@ -30,12 +33,16 @@ class SoundCard:
     channels: int
 
 
+@cache
 def _portaudio() -> Any:
     extras.require("sound", "a sound card")
     try:
         import sounddevice
     except OSError as error:
         raise ToolError(f"a sound card needs the PortAudio library: {extras.PORTAUDIO_FIX}") from error
+    # ALSA prints a line at each dropout, across the meters. They are counted anyway.
+    with suppress(OSError):
+        ctypes.CDLL("libasound.so.2").snd_lib_error_set_handler(_SAY_NOTHING)
     return sounddevice
 
 
