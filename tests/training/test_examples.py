@@ -19,6 +19,7 @@ from ossicle.training.data import TrainingData, TrainingSources, split_by_speake
 from ossicle.training.examples.chance import Dice, rms
 from ossicle.training.examples.pool import ClipPool
 from ossicle.training.examples.rooms import room_response
+from ossicle.training.examples.shaping import filtered
 from ossicle.training.losses import EnhancementLoss
 from ossicle.training.optimiser import rounded_to_int8
 from ossicle.training.phonemes import Labelled, PhonemeTask, best_path
@@ -101,8 +102,12 @@ def test_the_tone_term_charges_for_level_in_bels_and_most_for_large_errors():
 def test_the_colouring_term_charges_for_what_the_clips_share():
     torch.manual_seed(0)
     clean, loss = torch.randn(2, 16000), only("colouring", 8000)
-    assert float(loss(clean * 10**0.5, clean)) == pytest.approx(1, rel=0.02)
-    assert float(loss(clean * torch.tensor([[10**0.5], [10**-0.5]]), clean)) < 1e-3
+    hertz = torch.fft.rfftfreq(16000, 1 / 8000)
+    # A bel more over the lower half of the octaves, and a bel less over the upper half.
+    tilt = torch.where(hertz < 780, 10**0.5, 10**-0.5)
+    assert float(loss(filtered(clean, tilt), clean)) == pytest.approx(1, rel=0.1)
+    assert float(loss(filtered(clean, torch.stack([tilt, 1 / tilt])), clean)) < 0.02
+    assert float(loss(3 * clean, clean)) < 1e-3
 
 
 def test_noise_is_heard_in_the_measured_rooms(recordings, tiny_recipe, tmp_path):

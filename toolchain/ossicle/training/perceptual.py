@@ -51,8 +51,9 @@ class ToneLoss(nn.Module):
         return (squared + squared.square() / 4) @ self.shares
 
     def colouring(self, made: Tensor, wanted: Tensor) -> Tensor:
-        """The part that all the clips share. Unlike one wearer's own tone, a network can always avoid it."""
-        return self._bels(made, wanted).mean(0).square() @ self.octave_shares
+        """The shape that all the clips share. Unlike one wearer's own tone, a network can always avoid it."""
+        shared = self._bels(made, wanted).mean(0)
+        return (shared - shared @ self.octave_shares).square() @ self.octave_shares
 
     @staticmethod
     def _bels(made: Tensor, wanted: Tensor) -> Tensor:
