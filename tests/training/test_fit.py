@@ -44,7 +44,7 @@ def dense(recordings, tiny_recipe, tmp_path):
 def test_it_prunes_resumes_and_deploys(dense, recordings, clip, tmp_path, monkeypatch, capsys):
     out = tmp_path / "my fit"
     whole = api.profile(dense, core="cortex-m4f", clock_hz=64_000_000, **clip)
-    flash, load = whole.flash_bytes - 1500, f"{0.95 * whole.worst_hop_load:.2f}%"
+    flash, load = whole.flash_bytes - 1500, f"{95 * whole.worst_hop_load:.2f}%"
     limits = ["--flash", str(flash), "--load", load]
     command = ["fit", str(dense), *CORE, *limits, "--out", str(out), "--json"]
 

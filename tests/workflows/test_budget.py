@@ -213,3 +213,14 @@ def test_stopping_early_leaves_no_green_verdict(ossicle, report, saved, argument
 def test_python_budgets_must_be_numbers(bound):
     with pytest.raises(InputError):
         Budget(hop_ms=bound)
+
+
+def test_a_report_gives_its_load_only_where_time_means_something(report, saved):
+    assert json.loads(saved(report).read_text())["load"] == 0.125
+    assert json.loads(saved(report, measured_on="simulator").read_text())["load"] is None
+
+
+def test_a_size_that_the_firmware_did_not_give_is_not_checked(ossicle, report, saved):
+    path = saved(report, board="own", regions=[], flash_bytes=0)
+    assert ossicle("budget", path, "--ram", "69KiB", "--load", "13%")[0] == 0
+    assert ossicle("budget", path, "--flash", "1MB")[0] == 2

@@ -74,7 +74,7 @@ def test_live_output_is_the_firmware_engines(deploy, offline, microphone_model, 
     assert np.array_equal(played, offline(model))
     assert 0 <= report.live.latency_ms - report.latency_ms < 1
     assert report.live.late_hops == 0
-    assert report.worst_hop_load / 100 < report.live.load < report.worst_hop_load / 100 + 0.02
+    assert report.worst_hop_load < report.live.load < report.worst_hop_load + 0.02
     assert report.stack_bytes < report.stack_reserved_bytes - 512
 
 

@@ -136,7 +136,7 @@ def _time_limits(report: Report, budget: Budget) -> Iterator[Limit]:
     if budget.load is not None:
         if report.worst_hop_load is None:
             raise InputError("load cannot be checked: this model has no audio front end, and so no hop")
-        yield _at_most(f"load{basis}", "budget", report.worst_hop_load, budget.load, "percent")
+        yield _at_most(f"load{basis}", "budget", 100 * report.worst_hop_load, budget.load, "percent")
 
 
 def _live_limits(report: Report, budget: Budget) -> Iterator[Limit]:

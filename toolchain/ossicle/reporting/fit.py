@@ -23,7 +23,7 @@ class Candidate(Record):
     instructions: float | None = None
     """The mean of a whole hop."""
     load: float | None = None
-    """The worst hop's estimated time, in percent of the hop."""
+    """The worst hop's estimated time, as a share of the hop."""
     quality: dict[str, float | None] = Field(default_factory=dict)
     limits: list[Limit] = Field(default_factory=list)
     refusal: str | None = None
@@ -106,7 +106,7 @@ class Fit(Record):
             "trained" if each.trained else "stand-in",
             *("-" if size is None else format_size(size) for size in (each.flash_bytes, each.ram_bytes)),
             "-" if each.instructions is None else f"{each.instructions:,.0f}",
-            "-" if each.load is None else format_quantity(each.load, "percent"),
+            "-" if each.load is None else f"{each.load:.1%}",
             *("-" if score is None else format_quantity(score, "score") for score in scores),
             "chosen" if each == self.chosen else result,
         ]

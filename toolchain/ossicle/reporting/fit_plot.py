@@ -23,7 +23,7 @@ class _Measure(NamedTuple):
 _COSTS = [
     _Measure("flash, KiB", lambda each: each.flash_bytes, "flash", 1024),
     _Measure("RAM, KiB", lambda each: each.ram_bytes, "RAM", 1024),
-    _Measure("load, % (estimate)", lambda each: each.load, "load (estimate)"),
+    _Measure("load, % (estimate)", lambda each: each.load and 100 * each.load, "load (estimate)"),
     _Measure("thousands of instructions a hop", lambda each: each.instructions, unit=1000),
 ]
 _PRUNING = _Measure("pruned by, %", lambda each: 100 * each.prune)

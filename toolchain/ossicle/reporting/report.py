@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    ValidationError,
+    computed_field,
+)
 
 from ossicle.support.atomic import write_text
 from ossicle.support.errors import InputError
@@ -201,10 +209,13 @@ class Report(Record):
     def worst_hop_ms(self) -> float | None:
         return self.worst_hop_cycles and self.milliseconds(self.worst_hop_cycles)
 
+    @computed_field(alias="load")  # type: ignore[prop-decorator]
     @property
     def worst_hop_load(self) -> float | None:
-        """The worst hop's time, in percent of the hop."""
-        return self.hop_ms and self.worst_hop_ms and 100 * self.worst_hop_ms / self.hop_ms
+        """The worst hop's time, as a share of the hop."""
+        if self.why_untimed or not self.hop_ms:
+            return None
+        return self.milliseconds(self.worst_hop_cycles or 0) / self.hop_ms
 
     @property
     def why_untimed(self) -> str | None:

@@ -125,6 +125,8 @@ def summary_table(report: Report) -> Table:
     ]
     if report.hop_ms and report.latency_ms:
         rows.append(["latency", f"{report.latency_ms:g} ms, sound in to sound out; hop {report.hop_ms:g} ms"])
+    if share := report.worst_hop_load:
+        rows.append(["load", f"{share:.1%} in the worst hop" + " (estimate)" * report.cycles_are_estimates])
     if live := report.live:
         latency = "" if live.latency_ms is None else f"{live.latency_ms:g} ms from pins to pins; "
         load = f"load {live.mean_load:.1%}, at worst {live.load:.1%}"
