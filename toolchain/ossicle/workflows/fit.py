@@ -79,6 +79,8 @@ class Fitter:
                 each.quality = teaching.score(self._holder(each.prune), each.prune)
             fit.validation_speakers = teaching.tuner.speakers
             fit.notes += [teaching.tuner.basis, *_better_and_smaller(chosen, fit.candidates)]
+            if chosen.prune in self._trained:
+                fit.notes.append("its weights were kept as they are; `ossicle train --from` adapts them")
         elif not chosen.trained:
             fit.notes.append("it has no weights yet: add --data to prune and fine-tune it")
         elif least < chosen.prune:
