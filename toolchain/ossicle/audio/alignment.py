@@ -107,7 +107,7 @@ def _search(microphone: Sketch, other: Sketch, stretch: range) -> _Finding | Non
     drifts = np.linspace(-_LARGEST_DRIFT, _LARGEST_DRIFT, 2 * windows + 1)
     cycles = np.arange(size, dtype=np.float32) / size
     peaks = []
-    for drift in drifts:
+    for drift in drifts.tolist():
         # Horner's rule sums the windows, each moved back by what the drift has added to its lag.
         step = _turn(-cycles * drift * _WINDOW)
         total = np.zeros(size, np.complex64)

@@ -10,6 +10,7 @@ from ossicle.audio.files import AUDIO_SUFFIXES, Samples, read_audio
 from ossicle.evaluation.clips import ScoredClip
 from ossicle.evaluation.scores import UnscorableError
 from ossicle.support.errors import InputError
+from ossicle.support.paths import is_present
 
 # Systems that work in frames drop or pad the last one.
 _LENGTH_TOLERANCE_SECONDS = 0.25
@@ -19,7 +20,7 @@ class OutputFolder:
     """A clip's file bears its name, alone or followed by words, as in p00_u02_enhanced.wav."""
 
     def __init__(self, folder: Path) -> None:
-        if not folder.is_dir():
+        if not (is_present(folder) and folder.is_dir()):
             raise InputError(f"{folder}: no such folder of outputs")
         self._exact: dict[str, list[Path]] = defaultdict(list)
         self._extended: dict[str, list[Path]] = defaultdict(list)

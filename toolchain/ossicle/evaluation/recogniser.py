@@ -11,6 +11,7 @@ import numpy as np
 from ossicle.audio.files import Samples
 from ossicle.support import extras
 from ossicle.support.errors import InputError, ToolError
+from ossicle.support.paths import is_present
 from ossicle.support.progress import say
 
 DEFAULT_RECOGNISER = "openai/whisper-small"
@@ -42,14 +43,15 @@ class Recogniser:
         import transformers
 
         folder = Path(name).expanduser()
-        if not folder.is_dir() and (name.count("/") != 1 or name[0] in "./~"):
+        local = is_present(folder) and folder.is_dir()
+        if not local and (name.count("/") != 1 or name[0] in "./~"):
             raise InputError(
                 f"{name}: no such folder; --recogniser also takes a name like {DEFAULT_RECOGNISER}"
             )
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         say(f"Loading {name}")
-        source = folder if folder.is_dir() else name
+        source = folder if local else name
         try:
             if transformers.AutoConfig.from_pretrained(source).model_type != "whisper":
                 raise InputError(f"{name}: is not a Whisper model")
@@ -57,7 +59,7 @@ class Recogniser:
             self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(source).float()
         except (OSError, ValueError) as error:
             cause = str(error).strip().partition("\n")[0]
-            if folder.is_dir():
+            if local:
                 raise InputError(f"{name}: holds no whole Whisper model: {cause}") from error
             raise ToolError(
                 f"cannot get {name} from the Hugging Face Hub ({cause}); --recogniser also takes a folder"

@@ -127,7 +127,7 @@ def _locate(spec: str | Path, base: Path) -> Path:
 def _recipe_at(spec: str | Path, path: Path) -> Path:
     names = shipped_names()
     if isinstance(spec, str) and spec in names:
-        if (path / RECIPE_FILE).is_file() and path.resolve() != (paths.MODELS / spec).resolve():
+        if paths.is_present(path / RECIPE_FILE) and path.resolve() != (paths.MODELS / spec).resolve():
             raise InputError(
                 f"{spec} is both a shipped model and the run folder {path.resolve()}: "
                 f"write ./{spec} for the folder, or {SHIPPED}{spec} for the shipped model"
@@ -138,7 +138,7 @@ def _recipe_at(spec: str | Path, path: Path) -> Path:
             return paths.MODELS / name / RECIPE_FILE
         raise InputError(f"no shipped model is called {name!r}; {did_you_mean(name, names)}")
     for file in (path, path / RECIPE_FILE):
-        if file.is_file():
+        if paths.is_present(file) and file.is_file():
             return file.resolve()
     if path.is_dir():
         raise InputError(f"{path} is not a run folder: it has no {RECIPE_FILE}")

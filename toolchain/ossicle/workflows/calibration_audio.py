@@ -10,6 +10,7 @@ from ossicle.audio.files import Samples, read_audio
 from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO, DEMO_CLEAN, Recording
 from ossicle.support.errors import InputError
+from ossicle.support.paths import is_present
 
 # The usual level of speech in a telephone. With the quantiser's headroom, peaks can reach full scale.
 _SPEECH_RMS = 10 ** (-26 / 20)
@@ -28,7 +29,7 @@ def made_up_sound(rate: int, hears: Hears) -> Samples:
 
 def find_recordings(source: Path, hears: Hears) -> list[Recording]:
     """A file, or a few of those in a folder."""
-    if not source.exists():
+    if not is_present(source):
         raise InputError(f"{source}: no such file or folder to calibrate on")
     if not source.is_dir():
         if source.suffix.lower() in (".npy", ".npz"):

@@ -10,6 +10,7 @@ from ossicle.audio.corpora.splits import SPLITS, Split, split_named, splits_of_l
 from ossicle.audio.corpora.tables import Row, read_table
 from ossicle.audio.files import AUDIO_SUFFIXES, AudioSource
 from ossicle.support.errors import InputError
+from ossicle.support.paths import is_present
 from ossicle.support.spelling import closest
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
@@ -97,6 +98,6 @@ def _file(row: Row, column: str, folder: Path) -> Path | None:
     # Windows writes backslashes, and macOS stores accents apart from their letters.
     portable = cell.replace("\\", "/")
     for spelling in (cell, unicodedata.normalize("NFC", portable), unicodedata.normalize("NFD", portable)):
-        if (folder / spelling).is_file():
+        if is_present(folder / spelling) and (folder / spelling).is_file():
             return folder / spelling
     raise InputError(f"{row.place}: the {column} file {folder / portable} does not exist")

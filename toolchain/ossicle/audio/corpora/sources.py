@@ -14,6 +14,7 @@ from ossicle.audio.corpora.twins import with_twins_paired
 from ossicle.audio.files import AUDIO_SUFFIXES
 from ossicle.audio.notes import Note
 from ossicle.support.errors import InputError
+from ossicle.support.paths import is_present
 
 
 @dataclass
@@ -56,7 +57,7 @@ def open_source(name: str, purpose: Purpose, sensor: str | None = None, trusted:
         raise InputError("the name of a corpus is empty")
     source, path = Source(name, purpose, sensor, trusted), Path(name).expanduser().absolute()
     suffix = path.suffix.lower()
-    if not path.exists():
+    if not is_present(path):
         source.hub = datasets.HUB_NAMES.get(name.casefold())
         if source.hub is None:
             raise InputError(

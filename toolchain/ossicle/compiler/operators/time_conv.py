@@ -39,7 +39,7 @@ class TimeConv(Projecting):
 
     @property
     def taps(self) -> int:
-        return self.weight.shape[1]
+        return int(self.weight.shape[1])
 
     @property
     def macs(self) -> int:

@@ -32,7 +32,7 @@ def sigmoid(values: Array) -> Array:
 def tanh(values: Array) -> Array:
     near = np.clip(values, -_SMALL, _SMALL)
     cubic = near + near * (near * near * np.float32(-1 / 3))
-    return np.where(np.abs(values) < _SMALL, cubic, 2 * sigmoid(values + values) - 1)
+    return np.asarray(np.where(np.abs(values) < _SMALL, cubic, 2 * sigmoid(values + values) - 1))
 
 
 def in_c() -> Function:

@@ -60,5 +60,5 @@ def gru_states(cell: nn.GRU, x: Tensor) -> Tensor:
     into, back, into_bias, back_bias = cell.parameters()
     gate_bias, candidate_bias = back_bias.split(2 * cell.hidden_size)
     driven = functional.linear(x, into, into_bias + functional.pad(gate_bias, (0, cell.hidden_size)))
-    states: Tensor = _GruSteps.apply(driven, back, candidate_bias)  # type: ignore[no-untyped-call]
+    states: Tensor = _GruSteps.apply(driven, back, candidate_bias)
     return states

@@ -44,6 +44,6 @@ class SelectiveScanOnClips(LayerOnClips[SelectiveScan], of=SelectiveScan):
         signal, step, b, c = (part.squeeze(2).transpose(0, 1).contiguous() for part in (x, step, b, c))
         interval = functional.softplus(step).unsqueeze(-1)
         decay = (interval * -self.log_rate.exp()).exp()
-        states = _Recurrence.apply(decay, (interval * signal.unsqueeze(-1)) @ b.unsqueeze(2))  # type: ignore[no-untyped-call]
+        states = _Recurrence.apply(decay, (interval * signal.unsqueeze(-1)) @ b.unsqueeze(2))
         read: Tensor = (c.unsqueeze(2) @ states.mT).transpose(0, 1)
         return (read + self.skip * x) * functional.silu(gate)
