@@ -93,6 +93,16 @@ def reference_outputs(path: Path, graph: Graph, frames: list[Array]) -> list[Arr
     return [results[tensor.name] for tensor in graph.outputs]
 
 
+def compiled_and_run(path: Path) -> tuple[Graph, list[Array], list[Array]]:
+    graph = import_model(path)
+    if path.suffix == ".tflite" and graph.feedback:
+        graph = import_model(path, {})
+    frames = [values[:3] for values in made_up_samples(graph.inputs)]
+    ranges = None if graph.is_quantised else calibrate(graph, [frames])
+    assert compile_network(graph, ranges, backend="portable").files
+    return graph, frames, Interpreter(graph).run(frames)
+
+
 def judge(path: Path, report: int) -> None:
     """The last verdict written stands, so a reference that crashes is no fault of ours."""
 
@@ -100,11 +110,7 @@ def judge(path: Path, report: int) -> None:
         os.write(report, f"{verdict}\n".encode())
 
     try:
-        graph = import_model(path, {} if path.suffix == ".tflite" else None)
-        frames = [values[:3] for values in made_up_samples(graph.inputs)]
-        ranges = None if graph.is_quantised else calibrate(graph, [frames])
-        assert compile_network(graph, ranges, backend="portable").files
-        found = Interpreter(graph).run(frames)
+        graph, frames, found = compiled_and_run(path)
     except InputError:
         return say(REFUSED)
     except Exception:
@@ -143,7 +149,7 @@ def main() -> int:
     warnings.simplefilter("ignore")
     counts = Counter[str]()
     for seed, source in enumerate(map(Path, sys.argv[2:])):
-        import_model(source)  # So that each process finds the libraries loaded.
+        compiled_and_run(source)  # So that each process finds libraries and templates loaded.
         for index in range(int(sys.argv[1])):
             random, copy = np.random.default_rng([seed, index]), source.with_stem(f"{source.stem}.{index}")
             by_field = source.suffix == ".onnx" and index % 4

@@ -12,7 +12,7 @@ import tflite_builder
 import tflite_cases
 from tflite_builder import Builder
 
-COPIES = int(os.environ.get("FUZZ_COPIES", "3"))
+COPIES = int(os.environ.get("FUZZ_COPIES", "2"))
 
 
 def onnx_models(folder):

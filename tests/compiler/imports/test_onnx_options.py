@@ -65,7 +65,6 @@ CASES = {
 def saved(folder, shape, body, weights, opset=20):
     header = f'<ir_version: 9, opset_import: ["" : {opset}]> net (float[{shape}] x) => (float[] y)'
     model, random = onnx.parser.parse_model(f"{header} {{ {body} }}"), np.random.default_rng(0)
-    model.graph.output[0].type.tensor_type.shape.SetInParent()
     for name, given in weights.items():
         values = random.standard_normal(given, np.float32) if isinstance(given, tuple) else given
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(values), name))
@@ -97,3 +96,9 @@ def test_an_endless_loop_is_refused(tmp_path, monkeypatch):
     shape, body, _ = CASES["a loop"]
     with pytest.raises(InputError, match="more than the limit"):
         import_onnx(saved(tmp_path, shape, body, {"n": np.int64(2**62)})[1])
+
+
+def test_nodes_may_be_in_any_order_and_in_float16(tmp_path):
+    body = "y = Cast<to = 1>(b)\n b = MatMul(a, w)\n a = Cast<to = 10>(x)"
+    graph = import_onnx(saved(tmp_path, "1,2", body, {"w": np.float16([[1, 2], [3, 4]])})[1])
+    assert Interpreter(graph).run([np.float32([[[1, -1]]])])[0].ravel().tolist() == [-2, -2]

@@ -23,6 +23,7 @@ LAYERS = {
     "centred": lambda: nn.Conv1d(4, 4, 3, padding=1),
     "image": lambda: nn.Conv2d(1, 1, (2, 3)),
     "banded": lambda: nn.Conv2d(1, 1, (2, 3), padding=(0, 1), dilation=(3, 1)),
+    "spread": lambda: nn.ConvTranspose2d(1, 1, (3, 1)),
     "gru": lambda: nn.GRU(4, 4, 2, batch_first=True),
     "lstm": lambda: nn.LSTM(4, 4, batch_first=True),
     "both": lambda: nn.GRU(4, 2, batch_first=True, bidirectional=True),
@@ -35,11 +36,15 @@ CAUSAL = {
     "chomped": lambda net, x: net.lstm(net.padded(x.mT)[..., :-2].mT)[0],
     "banded": lambda net, x: net.banded(functional.pad(x[:, None], (0, 0, 3, 0)))[:, 0],
     "over frequency too": lambda net, x: net.image(functional.pad(x[:, None], (1, 1, 1, 0)))[:, 0],
+    "transposed and chomped": lambda net, x: net.spread(x[:, None])[:, 0, :-2],
+    "after zeros": lambda net, x: net.plain(torch.cat([torch.zeros(1, 2, 4), x], 1).mT).mT,
+    "running mean": lambda net, x: x - x.cumsum(1) / torch.ones_like(x).cumsum(1),
 }
 NOT_CAUSAL = {
     "centred": lambda net, x: net.centred(x.mT).mT,
     "bidirectional": lambda net, x: net.both(x)[0],
     "normalised over time": lambda net, x: net.gru(x - x.mean(1, keepdim=True))[0],
+    "saturated by noise": lambda net, x: torch.sigmoid(net.both(x)[0] + 30),
     "pooled over time": lambda net, x: net.dense(x).mean(1),
     "too short at one": lambda net, x: net.plain(x.mT).mT,
 }

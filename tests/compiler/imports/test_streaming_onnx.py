@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sanitised import check_sanitised
-from streaming_cases import CASES, almost_a_gru
+from streaming_cases import CASES, almost_a_gru, mamba_block
 from torch import nn
 from torch_exports import Net, export
 
@@ -130,3 +130,12 @@ def test_a_detector_whose_scores_are_near_zero_is_not_refused(tmp_path):
     path, samples = export(network, [(1, 8)], tmp_path / "m.onnx"), tmp_path / "samples.npy"
     np.save(samples, torch.randn(40, 8).numpy())
     assert main(["export", str(path), "--calibration", str(samples), "--out", str(tmp_path / "out")]) == 0
+
+
+def test_a_selective_scan_can_run_in_float32(tmp_path):
+    torch.manual_seed(0)
+    network, shapes, _ = mamba_block()
+    graph = import_model(export(network, shapes, tmp_path / "m.onnx"))
+    compiled, inputs = assert_streams(graph, network, shapes, precise=[node.name for node in graph.nodes])
+    assert "FloatSelectiveScan" in [layer.operator for layer in compiled.layers]
+    check_sanitised(compiled, inputs, tmp_path, ["-ffast-math"])

@@ -8,7 +8,15 @@ from ossicle.compiler.importers.standard_onnx.values import OnnxNode
 MAX_UNROLLED_STEPS = 512
 DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
+ONLY_FOLDED = (
+    *("Constant", "ConstantOfShape", "Range"),
+    *("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"),
+)
 WHY_NOT = {
+    **dict.fromkeys(
+        ("com.microsoft", "com.microsoft.nchwc"),
+        "It is onnxruntime's own. Give the model as it was before onnxruntime optimised it.",
+    ),
     **dict.fromkeys(
         ("NonMaxSuppression", "NonZero", "Unique"),
         "The shape of its result depends on the values. For a mask, use `where` and not indexing.",
@@ -25,19 +33,11 @@ WHY_NOT = {
         "It draws random numbers. Export the model in evaluation mode, or make them an input.",
     ),
     **dict.fromkeys(
-        (
-            "Constant",
-            "ConstantOfShape",
-            "Range",
-            "BlackmanWindow",
-            "HammingWindow",
-            "HannWindow",
-            "MelWeightMatrix",
-        ),
+        ONLY_FOLDED,
         "Its inputs must be valid, and follow from shapes and constants.",
     ),
 }
-"""For operators that have no converter."""
+"""For operators and domains that have no converter."""
 
 
 def recent_opset(node: OnnxNode) -> bool:

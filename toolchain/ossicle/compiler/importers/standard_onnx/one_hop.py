@@ -11,7 +11,7 @@ from ossicle.compiler.graph import Graph
 from ossicle.compiler.importers.feedback import close_loops, state_pairs
 from ossicle.compiler.importers.rules import printable
 from ossicle.compiler.importers.standard_onnx import import_standard_model
-from ossicle.compiler.importers.standard_onnx.open_sizes import changed_by_one, open_axes
+from ossicle.compiler.importers.standard_onnx.open_sizes import before_squashing, changed_by_one, open_axes
 from ossicle.compiler.importers.standard_onnx.rounding import without_rounding
 from ossicle.compiler.importers.standard_onnx.runtime import (
     NotRunnableError,
@@ -60,7 +60,7 @@ def _closed(graph: Graph, model: onnx.ModelProto, state: Mapping[str, str], path
 def _import_open(model: onnx.ModelProto, state: Mapping[str, str] | None, path: Path) -> Graph:
     try:
         graph = import_standard_model(model, path)
-        reference = OnnxReference(model)
+        reference = OnnxReference(model, before_squashing(model))
         reference.call({})
     except InputError as error:
         raise InputError(
@@ -77,7 +77,9 @@ def _import_open(model: onnx.ModelProto, state: Mapping[str, str] | None, path: 
         return _closed(graph, model, kept, path)
     with suppress(NotRunnableError):
         streamed, added = with_state(model, clips[0])
-        if len(clips) == 1 and clips[0].is_given_by(OnnxReference(streamed), feedback | added):
+        if len(clips) == 1 and clips[0].is_given_by(
+            OnnxReference(streamed, before_squashing(model)), feedback | added
+        ):
             result = _closed(import_standard_model(streamed, path), streamed, kept | added, path)
             result.file_inputs = [tensor.name for tensor in graph.inputs]
             result.notes.append(

@@ -15,6 +15,8 @@ from ossicle.compiler.importers.standard_onnx.runtime import NotRunnableError, O
 from ossicle.compiler.tensor import Array
 
 _MOST_FRAMES, _FEWEST_FRAMES, _MOST_VALUES = 128, 4, 2**20
+_SQUASHING = ("Clip", "Greater", "HardSigmoid", "Relu", "Sigmoid", "Softmax", "Tanh")
+_RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _TOLERANCE = 3e-3
 """Of an output's variation. Sums in another order differ by far less."""
 
@@ -121,3 +123,13 @@ def _agree(whole: Array, pieces: Array) -> bool:
     )
     allowed = _TOLERANCE * first.std() + 1e-6 * np.abs(first).max(initial=0)
     return bool(np.sqrt(np.square(first - second).mean()) <= allowed)
+
+
+def before_squashing(model: onnx.ModelProto) -> list[str]:
+    """What the last activations read. On noise a detector may be saturated, and agree with anything."""
+    makers, names = {name: node for node in model.graph.node for name in node.output}, []
+    for name in (declared.name for declared in model.graph.output):
+        while (node := makers.get(name)) and node.op_type in (*_SQUASHING, *_RESHAPING):
+            name = node.input[0]
+            names += [name] * (node.op_type in _SQUASHING and name in makers)
+    return names

@@ -1,19 +1,19 @@
 """Converts the nodes of a model, a subgraph or a function body in turn."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import onnx
 
 from ossicle.compiler.importers.rules import UNKNOWN_OPERATOR, ImportRule, printable
 from ossicle.compiler.importers.standard_onnx.constants import fold_constants
-from ossicle.compiler.importers.standard_onnx.limits import RULES, WHY_NOT
+from ossicle.compiler.importers.standard_onnx.limits import ONLY_FOLDED, RULES, WHY_NOT
 from ossicle.compiler.importers.standard_onnx.number_types import with_types
-from ossicle.compiler.importers.standard_onnx.reading import STANDARD_DOMAINS, attributes_of
+from ossicle.compiler.importers.standard_onnx.reading import STANDARD_DOMAINS, attributes_of, names_read
 from ossicle.compiler.importers.standard_onnx.values import OnnxBuilder, OnnxNode, OnnxValue
 
-MAX_NODES = 50_000
+MAX_NODES, MAX_LAYERS = 50_000, 20_000
 """With loops unrolled and functions spelled out."""
 
 _SAME_AS_STANDARD = {("com.microsoft", "QuantizeLinear"), ("com.microsoft", "DequantizeLinear")}
@@ -40,7 +40,10 @@ class Scope:
     def run(self, body: Body, arguments: Mapping[str, OnnxValue]) -> dict[str, OnnxValue]:
         """The body's outputs by name, less those of a function that nothing makes."""
         scope, refusals = replace(self, values=self.values.new_child(dict(arguments))), []
-        read, is_graph = set(_names_read(body)), isinstance(body, onnx.GraphProto)
+        read, is_graph = (
+            set(output_names(body)).union(*map(names_read, body.node)),
+            isinstance(body, onnx.GraphProto),
+        )
         for tensor in body.initializer if isinstance(body, onnx.GraphProto) else ():
             scope.values[tensor.name] = OnnxValue.of(self.graph.constant(onnx.numpy_helper.to_array(tensor)))
         for index, proto in enumerate(body.node):
@@ -61,13 +64,19 @@ class Scope:
 
     def _add(self, proto: onnx.NodeProto, read: set[str]) -> str | None:
         operator = _operator(proto)
-        unknown = None if operator in RULES.by_operator else WHY_NOT.get(operator, UNKNOWN_OPERATOR)
+        unknown = (
+            None
+            if operator in RULES.by_operator
+            else WHY_NOT.get(operator) or WHY_NOT.get(proto.domain, UNKNOWN_OPERATOR)
+        )
         self.graph.visits += 1
-        if max(self.graph.visits, len(self.graph.nodes)) > MAX_NODES:
-            raise TooManyNodesError(f"it comes to more than the limit of {MAX_NODES:,} nodes")
+        if self.graph.visits > MAX_NODES or len(self.graph.nodes) > MAX_LAYERS:
+            raise TooManyNodesError(
+                f"it comes to more than the limit of {MAX_NODES:,} nodes or {MAX_LAYERS:,} layers"
+            )
         if any(name and name not in self.values for name in proto.input):
             # It follows a refused node whose output has no known shape, so only its name can be judged.
-            return None if operator in _ONLY_FOLDED else unknown
+            return None if operator in ONLY_FOLDED else unknown
         operands = tuple(map(self.values.get, proto.input))
         wanted = tuple(bool(name) and name in read for name in proto.output)
         node = OnnxNode(operator, self.opset, operands, wanted, attributes_of(proto), proto, self)
@@ -88,9 +97,6 @@ class Scope:
         return unknown or RULES.apply(operator, node, convert)
 
 
-_ONLY_FOLDED = ("Constant", "ConstantOfShape", "Range")
-
-
 def output_names(body: Body) -> Sequence[str]:
     return [each if isinstance(each, str) else each.name for each in body.output]
 
@@ -98,12 +104,3 @@ def output_names(body: Body) -> Sequence[str]:
 def _operator(proto: onnx.NodeProto) -> str:
     is_standard = proto.domain in STANDARD_DOMAINS or (proto.domain, proto.op_type) in _SAME_AS_STANDARD
     return proto.op_type if is_standard else f"{proto.domain}.{proto.op_type}"
-
-
-def _names_read(body: Body) -> Iterator[str]:
-    yield from output_names(body)
-    for node in body.node:
-        yield from node.input
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _names_read(attribute.g)
