@@ -40,7 +40,8 @@ class Bench:
         self._until, self._running = 0.0, False
         self._ended: Exception | None = ToolError(_OFF)
         self._progress = threading.Condition()
-        self._shared, self._wake = Shared(), lambda: None
+        self._shared = Shared()
+        self._wake: Callable[[], None] = lambda: None
         self.timeline = Timeline(self._shared, paced=False)
 
     @property

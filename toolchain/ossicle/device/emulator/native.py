@@ -98,7 +98,7 @@ class Shared(Structure):
         *_fields(c_uint64, "cycles instructions overruns cycles_asleep next_event next_look last_sent"),
         *_fields(c_uint32, "stop resume_at summoned turnaround runs_free core_stalled"),
         *_fields(c_uint32, "vector_table exception_count active_exception subpriority_bits"),
-        *_fields(c_uint32, "stacks_floats default_fpscr serial_exception serial_wakers transfer_count"),
+        *_fields(c_uint32, "stacks_floats default_fpscr serial_exception serial_control transfer_count"),
         ("transfers", DmaTransfer * 16),
         ("exceptions", ExceptionState * 256),
         *_fields(c_uint32, "fpu_enabled predictor_entries line_shift serial_port"),

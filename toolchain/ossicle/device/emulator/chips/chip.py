@@ -1,6 +1,5 @@
 """What surrounds a core: its memories, its system registers, and a serial port."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -122,9 +121,7 @@ class Chip:
         return now
 
     def _schedule(self) -> None:
-        soonest = math.inf
-        for source in (self.bench, *self.peripherals):
-            soonest = min(soonest, source.next_event)
+        soonest = min(self.bench.next_event, *[peripheral.next_event for peripheral in self.peripherals])
         self.shared.next_event, self.shared.next_look = self.timeline.cycle_at(soonest), 0
 
     def reset(self, cause: str) -> None:
@@ -135,7 +132,6 @@ class Chip:
         if owner := self._owners.get(name):
             owner.advance(self.timeline.now)
             content = owner.read(name, size)
-            self._schedule()
         else:
             self.before_read(name)
             content = self.registers[name]

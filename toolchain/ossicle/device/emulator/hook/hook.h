@@ -108,7 +108,7 @@ typedef struct {
     uint32_t turnaround; /* cycles from an answer to the host's next request. With 0, time never pauses */
     uint32_t runs_free, core_stalled;
     uint32_t vector_table, exception_count, active_exception, subpriority_bits, stacks_floats, default_fpscr;
-    uint32_t serial_exception, serial_wakers; /* the status flags that raise it */
+    uint32_t serial_exception, serial_control; /* CR1 */
     uint32_t transfer_count;
     transfer transfers[MOST_TRANSFERS];
     exception exceptions[MOST_EXCEPTIONS];
@@ -185,6 +185,7 @@ uint32_t touch_data(machine *self, const access_group *group, uint32_t base, uin
 uint32_t usart_status(machine *self);
 uint32_t usart_receive(machine *self);
 void usart_transmit(machine *self, uint8_t byte);
+bool usart_set_interrupts(machine *self, uint32_t control); /* false if more than those would change */
 void usart_clear(machine *self, uint32_t flags);
 void usart_service(machine *self);
 uint64_t usart_next_event(const machine *self);

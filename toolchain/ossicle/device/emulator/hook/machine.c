@@ -12,6 +12,7 @@
 #define LOWEST_RETURN_CODE 0xFFFFFFE0u
 #define NOWHERE 0xFFFFFFFFu
 
+#define USART_CR1 0x00u
 #define USART_ISR 0x1Cu
 #define USART_ICR 0x20u
 #define USART_RDR 0x24u
@@ -68,6 +69,10 @@ static bool usart_running(const machine *self) {
     return self->shared->receiver_enabled || self->shared->transmitter_enabled;
 }
 
+static bool is_usart_control(const machine *self, uint32_t address, unsigned size) {
+    return address == self->shared->serial_port + USART_CR1 && size == 4 && usart_running(self);
+}
+
 static uint64_t read_peripheral(uc_engine *engine, uint64_t offset, unsigned size, void *context) {
     (void)engine;
     machine *self = context;
@@ -77,6 +82,9 @@ static uint64_t read_peripheral(uc_engine *engine, uint64_t offset, unsigned siz
     }
     if (address == self->shared->serial_port + USART_RDR && usart_running(self)) {
         return usart_receive(self);
+    }
+    if (is_usart_control(self, address, size)) {
+        return self->shared->serial_control;
     }
     return self->shared->read_register(address, size);
 }
@@ -90,7 +98,7 @@ static void write_peripheral(uc_engine *engine, uint64_t offset, unsigned size, 
         usart_transmit(self, (uint8_t)data);
     } else if (address == self->shared->serial_port + USART_ICR && usart_running(self)) {
         usart_clear(self, (uint32_t)data);
-    } else {
+    } else if (!is_usart_control(self, address, size) || !usart_set_interrupts(self, (uint32_t)data)) {
         self->shared->write_register(address, size, (uint32_t)data);
     }
 }

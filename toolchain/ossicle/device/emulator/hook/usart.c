@@ -15,6 +15,10 @@
 #define RECEIVER_ACKNOWLEDGED (1u << 22)
 #define FIFO_EMPTY (1u << 23)
 
+/* In CR1. The first three lie where their flags do. */
+#define WAKE_ON_FIFO_EMPTY (1u << 30)
+#define INTERRUPT_ENABLES (DATA_READY | ALL_SENT | ROOM_TO_SEND | WAKE_ON_FIFO_EMPTY)
+
 /* This many status reads, this close together and with no data moved, are a firmware that waits. */
 #define WAITING_POLLS 3u
 #define WAITING_INSTRUCTIONS 100u
@@ -23,6 +27,13 @@
 static bool port_ready(const machine *self, short event, int milliseconds) {
     struct pollfd watched[] = {{.fd = self->port, .events = event}, {.fd = self->wake, .events = POLLIN}};
     return poll(watched, 2, milliseconds) > 0 && watched[0].revents & event;
+}
+
+/* The flags that raise the interrupt. */
+static uint32_t wakers(const machine *self) {
+    const uint32_t control = self->shared->serial_control;
+    return (control & (DATA_READY | ALL_SENT | ROOM_TO_SEND)) | (control & DATA_READY ? OVERRUN : 0) |
+           (control & WAKE_ON_FIFO_EMPTY ? FIFO_EMPTY : 0);
 }
 
 static void check_line(machine *self, bool receiving) {
@@ -108,7 +119,7 @@ void usart_rest(machine *self) {
     usart *line = &self->usart;
     line->fruitless_polls = 0;
     if (board->turnaround && !line->owes_answer && !line->hosts_turn &&
-        !(board->serial_wakers & (ALL_SENT | ROOM_TO_SEND | FIFO_EMPTY))) {
+        !(wakers(self) & (ALL_SENT | ROOM_TO_SEND | FIFO_EMPTY))) {
         line->hosts_turn = line->all_sent + board->turnaround;
     }
 }
@@ -126,13 +137,13 @@ static uint32_t flags(const machine *self) {
 uint64_t usart_update_interrupt(machine *self) {
     shared *board = self->shared;
     fill_fifo(self);
-    board->exceptions[board->serial_exception].asserted = flags(self) & board->serial_wakers;
-    return board->serial_wakers ? usart_next_event(self) : NEVER;
+    board->exceptions[board->serial_exception].asserted = flags(self) & wakers(self);
+    return wakers(self) ? usart_next_event(self) : NEVER;
 }
 
 static void note_activity(machine *self) {
     self->usart.fruitless_polls = 0;
-    if (self->shared->serial_wakers) {
+    if (wakers(self)) {
         self->shared->next_look = 0;
     }
 }
@@ -183,6 +194,15 @@ void usart_transmit(machine *self, uint8_t byte) {
     }
     line->outgoing[line->outgoing_count++] = byte;
     board->last_sent = line->all_sent = (unsent ? line->all_sent : board->cycles) + board->cycles_per_byte;
+}
+
+bool usart_set_interrupts(machine *self, uint32_t control) {
+    if ((control ^ self->shared->serial_control) & ~INTERRUPT_ENABLES) {
+        return false;
+    }
+    self->shared->serial_control = control;
+    self->shared->next_look = 0;
+    return true;
 }
 
 void usart_clear(machine *self, uint32_t cleared) {

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 from ossicle.device.emulator.chips.peripheral import Peripheral, Socket
+from ossicle.device.emulator.chips.stm32h753.registers import PORTS
 from ossicle.device.emulator.rules import RuleBroken
 
 INPUT, OUTPUT, ALTERNATE = range(3)
@@ -23,6 +24,7 @@ _PINS = {
     "USART3_TX": "PD8",
     "USART3_RX": "PD9",
 }
+_NAMES = {port: [f"P{port}{number}" for number in range(16)] for port in PORTS}
 _SLOWEST_DRIVE_HZ = 12e6
 _PULLED_DOWN_ON_THE_BOARD = ("PC13",)
 
@@ -64,9 +66,8 @@ class Gpio(Peripheral):
             return self.registers[name]
         port, levels = name[4], self._high.get(name[4], 0)
         modes = self.registers[f"GPIO{port}_MODER"]
-        for number in range(16):
+        for number, pin in enumerate(_NAMES[port]):
             if modes >> 2 * number & 3 == INPUT:
-                pin = f"P{port}{number}"
                 pulled_up = self.pull(pin) and pin not in _PULLED_DOWN_ON_THE_BOARD
                 levels |= bool(self.bench.conditions[pin] or pulled_up) << number
         return levels
@@ -86,12 +87,11 @@ class Gpio(Peripheral):
         modes, wanted = self.registers[f"GPIO{port}_MODER"], self.registers[f"GPIO{port}_ODR"]
         before = self._high.get(port, 0)
         high = 0
-        for number in range(16):
+        for number, pin in enumerate(_NAMES[port]):
             if (wanted | before) >> number & 1:
                 level = bool(wanted >> number & 1) and modes >> 2 * number & 3 == OUTPUT
                 high |= level << number
                 if level != before >> number & 1:
-                    pin = f"P{port}{number}"
                     self.bench.note_level(pin, level)
                     if pin in self.listeners:
                         self.listeners[pin](level)

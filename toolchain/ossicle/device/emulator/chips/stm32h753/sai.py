@@ -128,7 +128,7 @@ class SaiBlock:
         if len(words) and self.clock and (sink := self._sai.bench.sink):
             frame, place = divmod(self._words, len(self._slots))
             moment = self.clock.origin + frame * self.clock.period
-            sink.hear(moment, self._slots, place, words << 32 - self._data_bits)
+            sink.hear(moment, self._slots, place, words << np.uint32(32 - self._data_bits))
         return count - len(words)
 
     def _receive(self, count: int, stream: DmaStream | None, threshold: int) -> int:

@@ -7,9 +7,6 @@ from ossicle.device.emulator.rules import RuleBroken
 
 _INTERRUPT = 39
 _BAUD_TOLERANCE = 0.03
-# CR1's interrupt enables, and the flags of ISR that each lets through.
-_WAKERS = {1 << 5: 1 << 5 | 1 << 3, 1 << 6: 1 << 6, 1 << 7: 1 << 7, 1 << 30: 1 << 23}
-_INTERRUPT_ENABLES = sum(_WAKERS)
 
 
 class Usart(Peripheral):
@@ -18,7 +15,7 @@ class Usart(Peripheral):
     def __init__(self, chip: Socket, pins: Gpio) -> None:
         super().__init__(chip)
         self._pins, self._baud = pins, 0.0
-        self.shared.serial_exception, self.shared.serial_wakers = FIRST_INTERRUPT + _INTERRUPT, 0
+        self.shared.serial_exception, self.shared.serial_control = FIRST_INTERRUPT + _INTERRUPT, 0
 
     def check_line(self, receiving: bool, host_baud: int) -> None:
         self._pins.require(*(("PD9", "USART3_RX") if receiving else ("PD8", "USART3_TX")))
@@ -35,9 +32,7 @@ class Usart(Peripheral):
         if name == "USART3_ISR":
             registers[name] = before
         if name == "USART3_CR1":
-            self.shared.serial_wakers = sum(flags for bit, flags in _WAKERS.items() if registers[name] & bit)
-            if not changed & ~_INTERRUPT_ENABLES:
-                return
+            self.shared.serial_control = registers[name]
             locked = before & registers[name] & 1 and changed & (1 << 29 | 1 << 15)
         else:
             locked = registers.field("USART3_CR1", 0) and changed and name in ("USART3_BRR", "USART3_PRESC")
