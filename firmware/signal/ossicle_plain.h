@@ -71,8 +71,9 @@ OSSICLE_INLINE float octaves_of(float power) {
 
 static void describe_frame(const frame *source, int is_silent, int channel, float *values,
                            int16_t *const *inputs) {
-    for (int index = 0; index < WINDOW; index++) {
-        values[index] = centred(source->hops[index / HOP][index % HOP], source->sum) * analysis_window[index];
+    for (int index = LEAD; index < WINDOW; index++) {
+        values[index - LEAD] =
+            centred(source->hops[index / HOP][index % HOP], source->sum) * analysis_window[index];
     }
     write_plane(values, is_silent ? 0 : 2 * SPECTRUM_GAIN, channel, inputs);
 }
@@ -164,8 +165,8 @@ static void shape(const front_end_memory *memory, stft_memory *stft, const void 
         /* As a spectrum, it is blended and played like any other. */
         float *samples = &stft->work->real;
         memset(samples, 0, FFT_SIZE * sizeof *samples);
-        for (int index = 0; index < PLAYED; index++) {
-            samples[WINDOW - PLAYED + index] = value_at(real, index) * (0.5f * WAVEFORM_GAIN);
+        for (int index = 0; index < OUTPUT_LENGTH; index++) {
+            samples[WINDOW - LEAD - OUTPUT_LENGTH + index] = value_at(real, index) * (0.5f * WAVEFORM_GAIN);
         }
         transform_half(stft->work);
         unpack(stft->work, played);

@@ -59,9 +59,15 @@ OSSICLE_INLINE phasors centred_pairs(const int16_t *samples, int32_t sum) {
 /* A table of floats, two at a time. */
 OSSICLE_INLINE phasors load_pairs(const float *table) { return load((const phasor *)table); }
 
-OSSICLE_INLINE void pad(phasor *values, int count) {
-    for (int index = 0; index < count; index++) {
-        values[index] = (phasor){0, 0};
+/* Makes the FFT's input of the windowed samples that end at `end`: without the LEAD, and filled with zeros.
+ */
+OSSICLE_INLINE void pad(phasor *end, int samples_a_value) {
+    if (LEAD) {
+        phasor *start = end - WINDOW / samples_a_value;
+        memmove(start, start + LEAD / samples_a_value, (WINDOW - LEAD) / samples_a_value * sizeof *start);
+    }
+    for (int index = -LEAD / samples_a_value; index < (FFT_SIZE - WINDOW) / samples_a_value; index++) {
+        end[index] = (phasor){0, 0};
     }
 }
 
@@ -113,7 +119,7 @@ static OSSICLE_NOINLINE void window_pair(phasor *restrict windowed, const frame 
             real += taken, imag += taken, window += taken, windowed += taken;
         }
     }
-    pad(windowed, FFT_SIZE - WINDOW);
+    pad(windowed, 1);
 }
 
 OSSICLE_INLINE floats unfused_power(phasors z) {
@@ -170,7 +176,7 @@ static OSSICLE_NOINLINE void window_alone(phasor *restrict windowed, const frame
             store(windowed, by_parts(centred_pairs(samples + index, sum), load_pairs(window)));
         }
     }
-    pad(windowed, (FFT_SIZE - WINDOW) / 2);
+    pad(windowed, 2);
 }
 
 /* Fills stft->spectra[0]. The front end finds its power, in the band that it hears. */
@@ -199,10 +205,13 @@ static void pack(const phasor *restrict spectrum, phasor *restrict packed) {
 #if SHARED_WINDOW
 #define synthesis_window analysis_window
 #endif
+#if !LEAD
+#define played_order (half_order + (WINDOW - PLAYED) / 2)
+#endif
 
 /* Samples 2 * pair and 2 * pair + 1 of what a frame plays. */
 OSSICLE_INLINE phasors windowed_pair(const phasor *samples, int pair) {
-    const phasors both = BINS_FROM(samples, half_order, (WINDOW - PLAYED) / 2 + pair, 1);
+    const phasors both = BINS_FROM(samples, played_order, pair, 1);
     return by_parts(both, load_pairs(synthesis_window + 2 * pair));
 }
 

@@ -5,10 +5,19 @@ import onnx
 import pytest
 import scipy.signal
 import soundfile
+from on_a_core import self_test, write_folder
 
 from ossicle.api import Report, evaluate, open_engine
+from ossicle.audio.files import to_pcm
 from ossicle.audio.recording import DEMO_CLEAN, DEMO_MIC
+from ossicle.compiler.driver import compile_network
+from ossicle.formats.library.generate import generate_library
+from ossicle.formats.library.host import HostLibrary
+from ossicle.formats.library.package import library_package
 from ossicle.formats.onnx.streaming import agreement_db
+from ossicle.workflows.build import Build
+from ossicle.workflows.loading import open_model
+from ossicle.workflows.spec import ModelSpec
 
 BINS, WINDOW, HOP = 33, 64, 32
 FRONT_END = f'window = {WINDOW}\nhop = {HOP}\ninput = "magnitude"\noutput = "mask"\n'
@@ -131,6 +140,31 @@ def test_mistakes_are_named(ossicle, folder, tmp_path, keys, front_end, argument
     )
     assert code == 2
     assert cause in error
+
+
+def test_nan_in_a_network_s_float_state_silences_one_hop_and_does_not_stay(folder):
+    build = Build(open_model(ModelSpec(recipe_in(folder))))
+    in_float = [node.name for node in build.model.graph.nodes]
+    compiled = compile_network(build.model.graph, build.model.ranges, precise=in_float)
+    library = HostLibrary(generate_library(build.model.front_end, compiled.portable()))
+    library.process(pcm := to_pcm(NOISY[: 8 * HOP]))
+    network = np.frombuffer(library.state, np.float32)[compiled.plan.arena_bytes // 4 :]
+    network[4] = np.nan
+    hops = library.process(pcm).reshape(8, HOP)
+    assert list(hops.any(1)) == [False] + [True] * 7
+    assert np.isfinite(network[:BINS]).all()
+
+
+@pytest.mark.parametrize(("core", "compiler"), [("cortex-m4f", "gcc"), ("cortex-m55", "clang")])
+def test_the_library_is_right_on_other_cores_with_a_window_of_any_size(tmp_path, core, compiler):
+    save_network(
+        tmp_path / "net.onnx",
+        "net (float[2,161] x) => (float[2,161] y) <float gain = {0.5}> { y = Mul(x, gain) }",
+    )
+    recipe = recipe_in(tmp_path, front_end='window = 320\nhop = 120\ninput = "spectrum"\noutput = "spectrum"')
+    files = Build(open_model(ModelSpec(recipe)), prefix="voice").library().files
+    folder = write_folder(library_package(files, "voice"), tmp_path / "library")
+    assert self_test(folder, core, compiler, "-Wall -Wextra -Werror").result == 0
 
 
 def test_gtcrn_in_float_scores_as_its_authors_code_does(shared, tmp_path):

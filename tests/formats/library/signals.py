@@ -6,7 +6,7 @@ import scipy.signal
 
 from ossicle.models.frontends.cross import CrossFrontEnd
 from ossicle.models.frontends.cues import CueFrontEnd
-from ossicle.models.frontends.framing import Framing
+from ossicle.models.frontends.framing import Framing, FramingOptions
 from ossicle.models.frontends.mel import MelFrontEnd
 
 FRONT_ENDS = {
@@ -21,6 +21,22 @@ FRONT_ENDS = {
     "mel, late correction": MelFrontEnd(with_mfccs=True, lookahead_hops=3, correction_db=12),
     "mel, look-ahead": MelFrontEnd(with_mfccs=True, lookahead_hops=7),
     "mel, weak sensor, 10 ms hops": MelFrontEnd(Framing(16000, 480, 160, "hann"), sensor_gain_db=20),
+}
+# Of [frontend], for a network of the user's own.
+TABLES = {
+    "spectrum": FramingOptions(input="spectrum", output="spectrum"),
+    "no taper": FramingOptions(input="magnitude", output="mask", hop=128, taper="none"),
+    "20 ms": FramingOptions(
+        input="log-power", output="complex-mask", window=320, taper="hann", log="dB", drop="dc"
+    ),
+    "mels": FramingOptions(input="mel", output="mask", hears=["mic", "body"], mels=24, rate=8000, window=256),
+    "waveform": FramingOptions(input="waveform", output="waveform", hop=64, hears=["body"]),
+    "25 ms": FramingOptions(
+        input="spectrum", output="mask", window=400, hop=160, hears=["both"], taper="hann"
+    ),
+    "uneven": FramingOptions(input="magnitude", output="mask", window=512, hop=100),
+    "with context": FramingOptions(input="waveform", output="waveform", window=576, hop=512),
+    "late": FramingOptions(input="spectrum", output="mask", lookahead=2, window=480, hop=120, synthesis=240),
 }
 
 

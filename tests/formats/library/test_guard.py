@@ -6,14 +6,28 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from signals import FRONT_ENDS, at_level, chewing, clicks, hiss, hum, pcm, recent_peaks, recording, rms
+from signals import (
+    FRONT_ENDS,
+    TABLES,
+    at_level,
+    chewing,
+    clicks,
+    hiss,
+    hum,
+    pcm,
+    recent_peaks,
+    recording,
+    rms,
+)
 
 from ossicle.audio.recording import DEMO
 from ossicle.formats.library.host_front_end import HostFrontEnd
+from ossicle.models.frontends.fitting import plain_front_end
 from ossicle.models.store import shipped_names
 from ossicle.workflows.engines import open_engine
 
 SOAK_MINUTES = 2.5  # of each of four sounds
+GUARDED = FRONT_ENDS | {name: plain_front_end(TABLES[name]) for name in ("spectrum", "25 ms", "waveform")}
 HOSTILE = {
     "highest": lambda random, shape: np.full(shape, 1e9),
     "random": lambda random, shape: random.normal(0, 10, shape),
@@ -23,22 +37,22 @@ HOSTILE = {
     ),
     "not a number": lambda random, shape: random.choice([np.nan, np.inf, -np.inf, 5], shape),
 }
-built = functools.cache(lambda name: HostFrontEnd(FRONT_ENDS[name]))
+built = functools.cache(lambda name: HostFrontEnd(GUARDED[name]))
 
 
 def played(name, body, mic, hostile, seed):
     """The output stream, and the inputs as the guard may count them."""
-    front_end, in_c = FRONT_ENDS[name], built(name)
+    front_end, in_c = GUARDED[name], built(name)
     in_c.reset()
     shape = (len(body) // front_end.hop, *front_end.output.shape)
     out = in_c.synthesise(HOSTILE[hostile](np.random.default_rng(seed), shape), body, mic)
-    heard = [body * 10 ** (front_end.sensor_gain_db / 20)] + [mic] * front_end.needs_mic
+    heard = front_end.hears.pick(body * 10 ** (front_end.sensor_gain_db / 20), mic)
     # A hop is played once all of it has been heard.
     late = front_end.lookahead_hops * front_end.hop
     return out.astype(float), [np.pad(signal, (late, 0))[: len(body)] for signal in heard]
 
 
-@pytest.mark.parametrize("name", FRONT_ENDS)
+@pytest.mark.parametrize("name", GUARDED)
 @given(
     hostile=st.sampled_from(list(HOSTILE)),
     sound=st.sampled_from([hiss, hum, clicks, chewing]),
@@ -46,7 +60,7 @@ def played(name, body, mic, hostile, seed):
     seed=st.integers(0, 99),
 )
 def test_no_peak_is_6_db_over_the_inputs(name, hostile, sound, levels, seed):
-    rate, hop = FRONT_ENDS[name].rate, FRONT_ENDS[name].hop
+    rate, hop = GUARDED[name].rate, GUARDED[name].hop
     body, mic = (
         np.concatenate([speech - np.int16(speech.mean()), pcm(at_level(sound(80 * hop, rate, seed), level))])
         for speech, level in zip(recording(rate, hop, 30, seed), levels, strict=True)
@@ -56,7 +70,7 @@ def test_no_peak_is_6_db_over_the_inputs(name, hostile, sound, levels, seed):
     assert (np.abs(out).reshape(-1, hop).max(1) <= limits).all()
 
 
-@pytest.mark.parametrize("name", FRONT_ENDS)
+@pytest.mark.parametrize("name", GUARDED)
 @given(
     hostile=st.sampled_from(list(HOSTILE)),
     sound=st.sampled_from([hiss, hum]),
@@ -65,7 +79,7 @@ def test_no_peak_is_6_db_over_the_inputs(name, hostile, sound, levels, seed):
     seed=st.integers(0, 99),
 )
 def test_a_noise_floor_rises_by_6_db_at_most(name, hostile, sound, level, offset, seed):
-    front_end = FRONT_ENDS[name]
+    front_end = GUARDED[name]
     rate, hop = front_end.rate, front_end.hop
     hops = front_end.framing.hops_in(1.5)
     floor = pcm(at_level(sound(hops * hop, rate, seed), level))
@@ -74,10 +88,10 @@ def test_a_noise_floor_rises_by_6_db_at_most(name, hostile, sound, level, offset
     assert rms(out[-rate:]) <= 2 * 10 ** (front_end.sensor_gain_db / 20) * rms(floor)
 
 
-@pytest.mark.parametrize("name", ["cues", "cross, short synthesis", "mel, look-ahead"])
+@pytest.mark.parametrize("name", ["cues", "cross, short synthesis", "mel, look-ahead", "spectrum"])
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_nan_anywhere_in_the_state_is_not_heard_and_does_not_stay(name, poison):
-    front_end, in_c = FRONT_ENDS[name], built(name)
+    front_end, in_c = GUARDED[name], built(name)
     hop, hops = front_end.hop, 12 + front_end.lookahead_hops
     body, mic = (signal - np.int16(signal.mean()) for signal in recording(front_end.rate, hop, 20 + 2 * hops))
     outputs = np.full((hops, *front_end.output.shape), 0.5, np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.signal
 import torch
-from signals import recording, rms
+from signals import TABLES, recording, rms
 from transformers.audio_utils import mel_filter_bank
 
 from ossicle.formats.library.host_front_end import HostFrontEnd
@@ -14,16 +14,6 @@ from ossicle.models.frontends.pytorch import on_clips
 from ossicle.models.frontends.pytorch.guard import guard_gains
 
 HOPS = 24
-TABLES = {
-    "spectrum": FramingOptions(input="spectrum", output="spectrum"),
-    "no taper": FramingOptions(input="magnitude", output="mask", hop=128, taper="none"),
-    "20 ms": FramingOptions(
-        input="log-power", output="complex-mask", window=320, taper="hann", log="dB", drop="dc"
-    ),
-    "mels": FramingOptions(input="mel", output="mask", hears=["mic", "body"], mels=24, rate=8000, window=256),
-    "waveform": FramingOptions(input="waveform", output="waveform", hop=64, hears=["body"]),
-    "late": FramingOptions(input="spectrum", output="mask", lookahead=2, window=480, hop=120, synthesis=240),
-}
 
 
 def sounds(front_end):
@@ -66,12 +56,22 @@ def test_a_spectrum_is_numpy_s_in_the_network_s_layout_and_comes_back_whole(shap
     assert np.abs(in_c.synthesise(np.hstack(found), mic)[256:] - mic[:-256].astype(int)).max() <= 1
 
 
-@pytest.mark.parametrize("name", ["no taper", "mels", "late"])
+@pytest.mark.parametrize("name", ["no taper", "mels", "late", "25 ms", "uneven"])
 def test_a_mask_of_ones_gives_the_microphone_back_at_the_stated_delay(name):
     front_end = plain_front_end(TABLES[name])
     signals, delay = front_end.hears.pick(*sounds(front_end)), front_end.delay_samples
     played = HostFrontEnd(front_end).synthesise(np.ones((HOPS, front_end.output.size), np.float32), *signals)
     assert rms(played[delay:] - signals[-1][:-delay].astype(float)) < 2e-3 * rms(signals[-1])
+
+
+def test_a_window_need_not_be_whole_hops_and_may_be_padded():
+    shapes = {"x": (1, 257)}
+    options = FramingOptions(input="magnitude", output="mask", window=400, hop=160, taper="hamming")
+    front_end = fitted(plain_front_end(options), shapes, shapes, None)
+    mic = sounds(front_end)[1]
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(mic / 32768, (240, 0)), 400)[::160]
+    expected = np.abs(np.fft.rfft(frames * scipy.signal.get_window("hamming", 400), 512))
+    assert rms(HostFrontEnd(front_end).analyse(mic)[0][:, 0] - expected) < 1e-4 * rms(expected)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from ossicle.models import frontends
 from ossicle.models.family import Family
 from ossicle.models.frontends.base import FrontEnd
-from ossicle.models.frontends.framing import FramingOptions
+from ossicle.models.frontends.framing import FAMILY_KEYS, FramingOptions
 from ossicle.models.layers import NetworkLayer
 from ossicle.models.network import Network, TrainingRole
 from ossicle.models.registry import ENTRY_POINTS
@@ -134,8 +134,8 @@ class OutsideFamily(Family):
             if not module.ispkg:
                 import_module(f"{frontends.__name__}.{module.name}")
         front_end = self._network().front_end.made(FrontEnd)  # type: ignore[type-abstract]
-        lengths = {key: value for key, value in asdict(front_end.framing).items() if key != "padded"}
-        FramingOptions(**lengths)  # The limits that a recipe has.
+        # The limits that a recipe has.
+        FramingOptions(**{key: getattr(front_end.framing, key) for key in FAMILY_KEYS})
         return front_end
 
     def wire(self, net: Wiring) -> Wire:

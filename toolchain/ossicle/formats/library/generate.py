@@ -33,6 +33,7 @@ def signal_files(front_end: FrontEnd, prefix: str = "model") -> dict[str, str]:
         "rate": front_end.rate,
         "bins": front_end.framing.bins,
         "frames": frames,
+        "work": frames * max(front_end.framing.bins, front_end.framing.window // 2),
         # A lone frame that the front end leaves as it is can be blended into what is played.
         "spectra": 2 if front_end.keeps_dc else frames,
         "history_hops": front_end.framing.window // front_end.hop + front_end.lookahead_hops,

@@ -65,6 +65,7 @@ def signal_constants(front_end: FrontEnd) -> tuple[Scalars, dict[str, Lookup]]:
         "window": framing.window,
         "hop": framing.hop,
         "played": framing.played,
+        "lead": framing.lead,
         "fft_size": framing.fft_size,
         "channels": front_end.hears.channels,
         "hears_body": int(front_end.hears.body),
@@ -73,6 +74,9 @@ def signal_constants(front_end: FrontEnd) -> tuple[Scalars, dict[str, Lookup]]:
         "raw_frame": int(paired),
     }
     window_scalars, windows = _windows(framing)
+    if framing.lead:  # Any sample will do where the window is zero.
+        pairs = np.arange(framing.frame_length - framing.played, framing.frame_length, 2) // 2
+        windows["played_order"] = _fft_order(framing.bins)[pairs.clip(0)]
     scalars = (
         sizes | window_scalars | front_end.scalars() | guard.scalars(front_end) | health.scalars(framing)
     )

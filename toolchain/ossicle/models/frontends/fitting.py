@@ -98,17 +98,20 @@ def _framings(options: FramingOptions) -> list[Framing]:
         usual = replace(usual, taper="none")
     window = options.window or (options.hop if options.input == "waveform" else None) or usual.window
     hop = options.hop or (window if options.input == "waveform" else window // 2)
-    if hop % 4 or window < 32:
+    if hop % 4 or window % 4 or window < max(hop, 32):
         raise ValueError(
-            f"the window is {window} and the hop {hop}: they must be 32 or more, and a multiple of 4"
+            f"the window is {window} and the hop {hop}: both must be multiples of 4, and the window no "
+            "shorter than the hop or than 32"
         )
-    first = Framing(options.rate or usual.rate, window, hop, options.taper or usual.taper, options.synthesis)
+    rate, taper, lead = options.rate or usual.rate, options.taper or usual.taper, -window % hop
+    first = Framing(rate, window + lead, hop, taper, options.synthesis, lead=lead)
     framings = [first]
     if not options.input == options.output == "waveform":
         with suppress(ValueError):  # The FFT has no such size.
             framings.insert(0, replace(first, padded=False))
-    if options.output == "waveform" and first.taper == "none" and not options.synthesis:
-        framings += [replace(each, synthesis=hop) for each in framings]
+    if options.output == "waveform" and taper == "none" and not options.synthesis:
+        # Whole frames add up evenly only if they are whole hops.
+        framings = framings * (not lead) + [replace(each, synthesis=hop) for each in framings]
     return framings
 
 
@@ -121,13 +124,13 @@ def _output_planes(options: FramingOptions) -> int:
 
 
 def _input_length(framing: Framing, options: FramingOptions, mels: int) -> int:
-    return {"waveform": framing.window, "mel": mels}.get(
+    return {"waveform": framing.frame_length, "mel": mels}.get(
         options.input or "", len(kept_bins(framing, options))
     )
 
 
 def _output_length(framing: Framing, options: FramingOptions) -> int:
-    return framing.played if options.output == "waveform" else len(kept_bins(framing, options))
+    return framing.played_of_frame if options.output == "waveform" else len(kept_bins(framing, options))
 
 
 def _in_channel_order(tensors: Tensors, options: FramingOptions) -> Tensors:

@@ -14,7 +14,7 @@ Taper = Literal["hann", "sqrt-hann", "hamming", "vorbis", "none"]
 Window = npt.NDArray[np.float64]
 
 MOST_MELS = 256
-_FAMILY_KEYS = {"rate", "window", "hop", "taper", "synthesis"}
+FAMILY_KEYS = {"rate", "window", "hop", "taper", "synthesis"}
 _SHORTEST_FAMILY_WINDOW = 128
 
 
@@ -31,7 +31,8 @@ def odd_radices(size: int) -> list[int]:
 class Framing:
     """Lengths are in samples. Only the last `synthesis` samples of a frame are played, or else all of it.
 
-    A `padded` frame is filled with zeros up to a power of two for its FFT.
+    A `padded` frame is filled with zeros up to a power of two for its FFT. The first `lead` samples of the
+    window are no part of the frame: they only make it whole hops.
     """
 
     rate: int
@@ -40,6 +41,7 @@ class Framing:
     taper: Taper
     synthesis: int | None = None
     padded: bool = True
+    lead: int = 0
 
     def __post_init__(self) -> None:
         for name, length in (("window", self.window), ("synthesis", self.played)):
@@ -56,8 +58,16 @@ class Framing:
         return self.synthesis or self.window
 
     @property
+    def frame_length(self) -> int:
+        return self.window - self.lead
+
+    @property
+    def played_of_frame(self) -> int:
+        return min(self.played, self.frame_length)
+
+    @property
     def fft_size(self) -> int:
-        return 1 << (self.window - 1).bit_length() if self.padded else self.window
+        return 1 << (self.frame_length - 1).bit_length() if self.padded else self.frame_length
 
     @property
     def bins(self) -> int:
@@ -87,9 +97,10 @@ class Framing:
 
     def analysis_taper(self) -> Window:
         """It peaks at one, in the middle of what is played."""
-        falling = self.played // 2
-        rising = self.window - falling
-        return np.concatenate([self._taper(2 * rising)[:rising], self._taper(self.played)[falling:]])
+        falling = self.played_of_frame // 2
+        rising = self.frame_length - falling
+        slopes = self._taper(2 * rising)[:rising], self._taper(self.played_of_frame)[falling:]
+        return np.concatenate([np.zeros(self.lead), *slopes])
 
     def analysis_window(self) -> Window:
         """White noise gets its variance as every bin's power."""
@@ -98,7 +109,9 @@ class Framing:
 
     def synthesis_window(self) -> Window:
         """With the end of the analysis window, it overlaps and adds to one."""
-        product = np.square(self._taper(self.played))
+        product = np.pad(
+            np.square(self._taper(self.played_of_frame)), (self.played - self.played_of_frame, 0)
+        )
         overlap = np.tile(product.reshape(-1, self.hop).sum(0), self.played // self.hop)
         window: Window = product / overlap / self.analysis_window()[-self.played :].clip(1e-12)
         return window
@@ -142,7 +155,7 @@ class FramingOptions(RecipeTable):
     def over(self, default: Framing) -> Framing:
         """For a family that has a front end of its own."""
         chosen = self.model_dump(exclude_none=True)
-        if others := [key for key in chosen if key not in _FAMILY_KEYS]:
+        if others := [key for key in chosen if key not in FAMILY_KEYS]:
             raise ValueError(
                 f"{others[0]} is for an imported network or a PyTorch module, not for this family"
             )

@@ -35,7 +35,7 @@ class PlainOnClips(ClipFrontEnd):
             flat[..., start::stride][..., : spec.given.length] for _, start, stride in spec.given.planes
         ]
         if spec.options.output == "waveform":
-            frames = functional.pad(planes[0], (framing.window - framing.played, 0))
+            frames = functional.pad(planes[0], (framing.window - framing.played_of_frame, 0))
             return self.overlap_add(frames * spec.waveform_gain)
         made = torch.complex(*planes) if len(planes) > 1 else planes[0]
         if spec.masks_bands:
@@ -43,12 +43,15 @@ class PlainOnClips(ClipFrontEnd):
             made = torch.lerp(made[..., lower], made[..., lower + 1], self.band_places - lower)
         made = functional.pad(made, (spec.bins.start, framing.bins + 1 - spec.bins.stop))
         spectrum = made if spec.options.output == "spectrum" else made * analysis.carried[0]
-        return self.overlap_add(torch.fft.irfft(spectrum) / spec.spectrum_gain)
+        return self.overlap_add(
+            functional.pad(torch.fft.irfft(spectrum), (framing.lead, 0)) / spec.spectrum_gain
+        )
 
     def _frames(self, audio: Tensor) -> Tensor:
         window, hop = self.framing.window, self.framing.hop
         frames = functional.pad(audio, (window - hop, 0)).unfold(1, window, hop)
-        return (frames - self._offsets(audio)) * (self.analysis_window * self.spec.spectrum_gain)
+        tapered = (frames - self._offsets(audio)) * (self.analysis_window * self.spec.spectrum_gain)
+        return tapered[..., self.framing.lead :]
 
     def _offsets(self, audio: Tensor) -> Tensor:
         hops = audio.unflatten(1, (-1, self.framing.hop)) * _STEPS
