@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import scipy.signal
 import torch
-from signals import TABLES, recording, rms
+from signals import TABLES, at_level, hum, pcm, recording, rms
 from transformers.audio_utils import mel_filter_bank
 
+from ossicle.audio.files import read_audio
+from ossicle.audio.recording import DEMO_CLEAN
 from ossicle.formats.library.host_front_end import HostFrontEnd
 from ossicle.models.frontends.fitting import fitted, plain_front_end
 from ossicle.models.frontends.framing import FramingOptions
@@ -14,6 +16,7 @@ from ossicle.models.frontends.pytorch import on_clips
 from ossicle.models.frontends.pytorch.guard import guard_gains
 
 HOPS = 24
+DEMO_SPEECH = read_audio(DEMO_CLEAN, 16000)
 
 
 def sounds(front_end):
@@ -81,6 +84,17 @@ def test_mels_are_those_of_the_usual_libraries(style, scale, norm):
     options = FramingOptions(input="mel", output="mask", window=400, hop=200, mels=80, mel_style=style)
     expected = mel_filter_bank(201, 80, 0, 8000, 16000, norm, scale).T
     assert np.allclose(plain_front_end(options).filters(), expected[:, 1:], atol=1e-7)
+
+
+@pytest.mark.parametrize("hop", [16, 64, 256])
+def test_the_guard_leaves_a_low_voice_and_a_hum_as_they_are(hop):
+    front_end = plain_front_end(FramingOptions(input="magnitude", output="mask", window=2 * hop, hop=hop))
+    voice = scipy.signal.resample_poly(DEMO_SPEECH, 3, 2)[:64000]
+    mic = pcm(at_level(voice, -26) + at_level(hum(len(voice), 16000), -40))
+    played = HostFrontEnd(front_end).synthesise(np.ones((len(mic) // hop, hop + 1), np.float32), mic)
+    # Until then, a part of a cycle may pass for an offset.
+    settled = 4000
+    assert rms(played[settled + hop :] - mic[settled:-hop].astype(float)) < 0.01 * rms(mic)
 
 
 def test_gravity_on_a_sensor_does_not_reach_the_network():

@@ -10,6 +10,8 @@ import math
 from ossicle.models.frontends.base import FrontEnd, Scalars
 
 RECENT_SECONDS = 0.2
+# Over less, a hum or a low voice would seem to come and go.
+SPAN_SECONDS = 0.007
 # Both are a little under 6 dB, so that rounding cannot pass it.
 PEAK_RATIO = 1.98
 POWER_RATIO = 3.8
@@ -25,6 +27,11 @@ def recent_hops(front_end: FrontEnd) -> int:
     return front_end.framing.played // front_end.hop + front_end.framing.hops_in(RECENT_SECONDS)
 
 
+def span_hops(front_end: FrontEnd) -> int:
+    """Those over which a level is measured."""
+    return front_end.framing.hops_in(SPAN_SECONDS)
+
+
 def allowance_db(sensor_level: float, speech_level: float) -> float:
     """The `sensor_gain_db` for a sensor, from its RMS and that of the speech to be made from it."""
     needed = 20 * math.log10(max(speech_level, 1e-9) / max(sensor_level, 1e-9)) + WEARER_SPREAD_DB
@@ -38,6 +45,7 @@ def sensor_gain(front_end: FrontEnd) -> float:
 def scalars(front_end: FrontEnd) -> Scalars:
     return {
         "guard_hops": recent_hops(front_end),
+        "guard_span": span_hops(front_end),
         "guard_peak_ratio": PEAK_RATIO,
         "guard_power_ratio": POWER_RATIO,
         "guard_floor_spread": FLOOR_SPREAD,

@@ -13,8 +13,9 @@ _TINY = 1e-6
 
 
 def _heard(front_end: FrontEnd, audio: Tensor) -> Tensor:
-    """The peak and the root of the power of each hop, as (batch, hops, 2)."""
-    hops = audio.unflatten(1, (-1, front_end.hop))
+    """The peak and the root of the power of the span up to each hop, as (batch, hops, 2)."""
+    hop, span = front_end.hop, guard.span_hops(front_end)
+    hops = torch.cat([audio[:, :hop]] * (span - 1) + [audio], 1).unfold(1, span * hop, hop)
     return torch.stack([(hops.amax(-1) - hops.amin(-1)) / 2, hops.std(-1, correction=0)], -1)
 
 
@@ -33,9 +34,11 @@ def guard_gains(front_end: FrontEnd, stream: Tensor, body: Tensor, mic: Tensor |
     most_power = guard.POWER_RATIO * torch.maximum(powers.mean(-1), standing_out)
 
     made = stream.unflatten(1, (-1, front_end.hop))
+    span = guard.span_hops(front_end)
+    made_power = functional.pad(made.square().mean(-1), (span - 1, 0)).unfold(1, span, 1).mean(-1)
     gain = torch.minimum(
         (guard.PEAK_RATIO * peaks.amax(-1) + _TINY) / (made.abs().amax(-1) + _TINY),
-        (most_power + _TINY**2).sqrt() * (made.square().mean(-1) + _TINY**2).rsqrt(),
+        (most_power + _TINY**2).sqrt() * (made_power + _TINY**2).rsqrt(),
     ).clamp(max=1)
     first = torch.minimum(functional.pad(gain[:, :-1], (1, 0), value=1), gain)
     ramp = torch.arange(1, front_end.hop + 1, device=stream.device) / front_end.hop
