@@ -75,7 +75,8 @@ class WiredBench:
 
     def played(self) -> Samples:
         """What has left the output pin, at the bus's rate, since the signals' first sample came in."""
-        first = round((self.since_power_on(0) - self._sink.started) * self._layout.bus_rate)
+        began = self.since_power_on(0)
+        first = round((began - (self._sink.started or began)) * self._layout.bus_rate)
         return self._sink.samples[first:, 0]
 
 

@@ -54,7 +54,7 @@ class LiveBuild:
     def firmware(self, folder: Path) -> Firmware:
         files, manifest = self.build.library().files, self.build.manifest
         say(f"Building the live firmware, for wiring {self.layout.wiring.name}")
-        facts = manifest and manifest.model_dump(exclude_none=True)
+        facts = manifest.model_dump(exclude_none=True) if manifest else None
         return self.layout.build(self.build.target, folder, files, facts)
 
     def run(self, firmware: Firmware, serial: Firmware, site: Site, recording: Recording) -> Outcome:
