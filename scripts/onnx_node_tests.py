@@ -46,7 +46,7 @@ class NodeCase:
 
     def imports(self, folder: Path) -> Iterator[Graph]:
         """With every input computed, then the floats alone, then the first: those that are accepted."""
-        names = [name for name, values in self.inputs.items() if values.size]
+        names = [name for name, values in self.inputs.items() if values.size and np.isfinite(values).all()]
         floats = [name for name in names if self.inputs[name].dtype.kind == "f"]
         for computed in dict.fromkeys(map(tuple, (names, floats, names[:2], names[:1]))):
             model = onnx.ModelProto()

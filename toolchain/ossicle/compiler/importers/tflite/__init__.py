@@ -1,5 +1,6 @@
 """Import an int8 .tflite model as a quantised graph that keeps TFLite's arithmetic."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ossicle.compiler.importers.rules import ImportRule, refuse
 from ossicle.compiler.importers.tflite import computed, movement, tables, variables, weighted  # noqa: F401
 from ossicle.compiler.importers.tflite.flatfile import FileGraph, FileNode
 from ossicle.compiler.importers.tflite.floats import keep_integers, without_float_inputs
-from ossicle.compiler.importers.tflite.translation import RULES, TfliteBuilder, format_of
+from ossicle.compiler.importers.tflite.translation import RULES, TfliteBuilder
 from ossicle.compiler.tensor import Tensor
 from ossicle.support.errors import InputError
 
@@ -49,4 +50,5 @@ def _convert(graph: TfliteBuilder, node: FileNode, rule: ImportRule) -> None:
 def _skip(graph: TfliteBuilder, node: FileNode) -> None:
     """Stand in for a refused node's outputs, so that later nodes are judged on their own merits."""
     for tensor in node.outputs:
-        graph.tensors[tensor] = Tensor(tensor.name, tensor.shape or (1,), format_of(tensor))
+        with suppress(ValueError):
+            graph.declare(tensor)

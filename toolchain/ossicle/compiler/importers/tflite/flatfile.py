@@ -208,6 +208,8 @@ def _tensor(model: Any, index: int, tensor: Any) -> FileTensor:
     is_sparse = tensor.Sparsity() is not None
     if tensor.Buffer() >= model.BuffersLength():
         raise ValueError("a tensor's buffer is missing")
+    if quantisation and quantisation.ScaleLength() and not quantisation.ZeroPointLength():
+        raise ValueError("a tensor has a scale but no zero point")
     buffer, data = model.Buffers(tensor.Buffer()), None
     if buffer.DataLength() and not tensor.IsVariable():
         data = buffer.DataAsNumpy()

@@ -66,6 +66,12 @@ def symmetric_weights(node: FileNode) -> bool:
     return weight.type == "int8" and not weight.zero_points.any() and (bias is None or bias.type == "int32")
 
 
+def true_multiplier(node: FileNode) -> bool:
+    """A depth multiplier must be the one that the weights have."""
+    multiplier = node.option("DepthMultiplier")
+    return not multiplier or multiplier * node.input().shape[-1] == node.input(1).shape[-1]
+
+
 def plain_weight_order(node: FileNode) -> bool:
     """Weights must not be shuffled."""
     return not node.option("WeightsFormat")

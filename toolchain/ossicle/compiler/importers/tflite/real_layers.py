@@ -136,7 +136,9 @@ def matrix_product(writer: OnnxWriter, node: FileNode) -> str:
     return writer.add("MatMul", side(0, "AdjX"), side(1, "AdjY"))
 
 
-@RULES.converts("AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D MAX_POOL_2D", limits.constant_operands)
+@RULES.converts(
+    "AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D MAX_POOL_2D", limits.constant_operands, limits.true_multiplier
+)
 def window(writer: OnnxWriter, node: FileNode) -> str:
     stride, shape = [node.option("StrideH"), node.option("StrideW")], node.input().shape
     operands: list[Any] = [writer.channels_first(node)]

@@ -65,7 +65,7 @@ def convolution(graph: TfliteBuilder, node: FileNode) -> Tensor:
     return _convolve(graph, node, node.input(1).values)
 
 
-@RULES.converts("DEPTHWISE_CONV_2D", *_WEIGHTED, limits.one_image_or_rows)
+@RULES.converts("DEPTHWISE_CONV_2D", *_WEIGHTED, limits.one_image_or_rows, limits.true_multiplier)
 def depthwise_convolution(graph: TfliteBuilder, node: FileNode) -> Tensor:
     """Any multiplier, stride and dilation."""
     return _convolve(graph, node, np.ascontiguousarray(node.input(1).values.transpose(3, 1, 2, 0)))
