@@ -1,14 +1,14 @@
 """Checked shapes, and the sizes that windows give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # Four times the RAM of the largest Cortex-M7.
 MAX_TENSOR_SIZE = 2**23
 Padding = tuple[int, int, int, int]
 
 
-def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
+def checked_shape(shape: Iterable[int]) -> tuple[int, ...]:
     sizes = tuple(int(size) for size in shape)
     if min(sizes, default=1) < 1 or math.prod(sizes) > MAX_TENSOR_SIZE:
         raise ValueError(f"a tensor of shape {list(sizes)} is empty or has over {MAX_TENSOR_SIZE:,} elements")

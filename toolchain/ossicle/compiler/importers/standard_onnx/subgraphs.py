@@ -96,7 +96,7 @@ def scan(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
 def function(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
     """Spelled out as the standard defines them."""
     schema, body = onnx.defs.get_schema(node.operator, node.opset), onnx.FunctionProto()
-    if schema.has_context_dependent_function:
+    if schema.has_context_dependent_function:  # type: ignore[attr-defined]
         types = [
             onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
             if each
@@ -106,7 +106,7 @@ def function(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
         serialised = node.proto.SerializeToString(), [each.SerializeToString() for each in types]
         body.ParseFromString(schema.get_context_dependent_function(*serialised))  # type: ignore[attr-defined]
     else:
-        body = schema.function_body  # type: ignore[attr-defined]
+        body = schema.function_body
     defaults = {
         name: each.default_value for name, each in schema.attributes.items() if each.default_value.type
     }

@@ -74,7 +74,7 @@ def move(writer: OnnxWriter, node: FileNode) -> str:
             checked_shape([size + abs(pair).sum()])
             mode: Any = "symmetric" if node.option("Mode") else "reflect"
             value = writer.add("Gather", value, np.pad(np.arange(size), pair, mode), axis=axis)
-    return value
+    return writer.add("Identity", value)
 
 
 @RULES.converts("SLICE STRIDED_SLICE")
