@@ -42,6 +42,10 @@ OSSICLE_INLINE phasor bin_of(const phasor *spectrum, int bin) {
 
 OSSICLE_INLINE INPUT_NUMBER as_input(float steps) {
     const int32_t lowest = (INPUT_NUMBER)-1 < 0 ? -128 : 0, whole = to_int16(steps);
+    if ((INPUT_NUMBER)0.5f == 0 && sizeof(INPUT_NUMBER) == sizeof(int32_t)) {
+        const float nearest = steps + (steps < 0 ? -0.5f : 0.5f);
+        return (INPUT_NUMBER)(nearest > -0x1p30f ? SMALLER(nearest, 0x1p30f) : -0x1p30f);
+    }
     return sizeof(INPUT_NUMBER) == sizeof(float) ? (INPUT_NUMBER)steps
            : sizeof(INPUT_NUMBER) == 2           ? (INPUT_NUMBER)whole
                                                  : (INPUT_NUMBER)SMALLER(LARGER(whole, lowest), lowest + 255);

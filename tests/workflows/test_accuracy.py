@@ -111,3 +111,16 @@ def test_an_input_with_rare_peaks_gives_up_half_its_headroom(tmp_path):
     build = Build(open_model(ModelSpec(*saved(tmp_path, "y = Neg(x)", samples))))
     assert check_accuracy(build).worst_db > 30
     assert build.compiled.inputs[0].format.scale * 2**15 == pytest.approx(240)
+
+
+def test_inputs_get_32_bits_where_a_logarithm_needs_their_faint_values(tmp_path, capsys):
+    random = np.random.default_rng(0)
+    samples = random.normal(size=(40, 16)) * np.geomspace(1, 1e-4, 16)
+    model, samples = map(
+        str, saved(tmp_path, "a = Abs(x)\n b = Add(a, tiny)\n y = Log(b)", samples, tiny=1e-7)
+    )
+    assert main(["bench", model, "--calibration", samples, "--out", str(tmp_path / "out"), "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["bit_exact"]
+    assert report["accuracy_db"] > 30
+    assert "x: int32_t[1][16]" in (tmp_path / "out/network/model_network.h").read_text()

@@ -174,3 +174,18 @@ def test_gtcrn_in_float_scores_as_its_authors_code_does(shared, tmp_path):
         recipe, shared / "audio/test/wide", engines=["float"], metrics=["stoi"], inputs=False
     ).results
     assert result.mean["stoi"] == pytest.approx(0.753, abs=0.001)
+
+
+def test_the_front_end_feeds_a_network_that_needs_32_bit_inputs(tmp_path):
+    save_network(
+        tmp_path / "net.onnx",
+        f"""net (float[1,{BINS}] level) => (float[1,{BINS}] mask) <float tiny = {{1e-9}}> {{
+            lifted = Add(level, tiny)  octaves = Log(lifted)  mask = Sin(octaves)
+        }}""",
+    )
+    sounds = []
+    for engine in ("float", "int"):
+        with open_engine(recipe_in(tmp_path), engine) as runner:
+            sounds.append(runner.enhance(mic=NOISY))
+    assert Build(open_model(ModelSpec(recipe_in(tmp_path)))).compiled.inputs[0].dtype == np.int32
+    assert agreement_db(*sounds) > 45

@@ -54,7 +54,7 @@ def accuracy_db(network: Twins, stream: ReferenceRun) -> float:
 
 
 def best_accuracy_db(network: Twins, stream: ReferenceRun) -> float:
-    """What the 16-bit inputs and outputs leave, if no layer between them rounds."""
+    """What the integer inputs and outputs leave, if no layer between them rounds."""
     exact, graph = network
     found = _rounded(graph.outputs, Interpreter(exact).run(_rounded(graph.inputs, stream.inputs)))
     wanted = Interpreter(exact).run(stream.inputs)
@@ -143,7 +143,7 @@ def _shortfall(network: Twins, stream: ReferenceRun, floor_db: float) -> str:
     }
     exact, graph = network
     wanted, powers = Interpreter(exact).run(stream.inputs), _signal_powers(exact, stream)
-    harm["the 16-bit input"] = _share(
+    harm[f"the {graph.inputs[0].format.bits}-bit input"] = _share(
         Interpreter(exact).run(_rounded(graph.inputs, stream.inputs)), wanted, powers
     )
     given = [each.reshape(like.shape) for each, like in zip(stream.expected, wanted, strict=True)]

@@ -17,6 +17,8 @@ HEADROOM = 4.0
 clip. The 14 bits left are still far finer than the weights' eight."""
 
 _MOST_SPARE_BITS = 3
+_WIDE_EXTRA_BITS = 12
+"""Of an int32 input's 16 more, those that make its steps finer. The rest are headroom."""
 _SMALLEST_PEAK = 1e-6
 
 
@@ -79,8 +81,14 @@ def quantise_graph(graph: Graph, backend: Backend) -> None:
         spare = spare_bits.get(tensor, 0) if tensor.number_type is NumberType.FLOAT32 else 0
         return in_format(tensor, format_of(tensor, wanted, spare))
 
-    for tensor in graph.inputs:
-        tensor.quantisation = format_of(tensor, tensor.number_type)
+    for index, tensor in enumerate(graph.inputs):
+        if tensor.number_type is NumberType.FLOAT32:
+            step = 1.0 if tensor.is_whole else format_of(tensor, NumberType.INT16).scale / 2**_WIDE_EXTRA_BITS
+            graph.inputs[index] = replace(tensor, quantisation=Quantisation(32, step))
+            tensor.name += f".{NumberType.FLOAT32}"
+            nodes.append(Convert(name=tensor.name, inputs=[graph.inputs[index]], output=tensor))
+        else:
+            tensor.quantisation = format_of(tensor, tensor.number_type)
     for node in graph.nodes:
         output = node.output
         if node.keeps_format:

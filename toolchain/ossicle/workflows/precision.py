@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ossicle.models.frontends.plain import PlainFrontEnd
 from ossicle.models.model import Model
 from ossicle.support.errors import CheckError, InputError
 
@@ -55,6 +56,7 @@ def plan_precision(
 ) -> tuple["Ranges", list[str]]:
     """The ranges to quantise with, and the layers to run in float32."""
     from ossicle.compiler.calibration import calibrate
+    from ossicle.compiler.passes.floats import WIDE_INPUTS
     from ossicle.compiler.precision import accuracy_db, best_accuracy_db, choose_precise
 
     def worst_db(ranges: "Ranges") -> float:
@@ -70,12 +72,22 @@ def plan_precision(
         with suppress(InputError):  # Some layer is not finite at that level.
             blended = ranges.also_for(calibrate(model.graph, [seen if len(seen[0]) else quiet.inputs]))
             ranges = blended if worst_db(blended) > found_db else ranges
-    network = quantise(ranges, ())
-    if model.activation_bits == 16 and any(
-        best_accuracy_db(network, stream) < floor_db + _EDGE_MARGIN_DB for stream in streams
-    ):
-        ranges = ranges.with_finer_edges(model.graph)
+
+    def with_wide_inputs(ranges: "Ranges", names: Collection[str]) -> "Twins":
+        return quantise(ranges, [WIDE_INPUTS, *names])
+
+    def edges_db(network: "Twins") -> float:
+        return min(best_accuracy_db(network, stream) for stream in streams)
+
+    is_tight = model.activation_bits == 16 and edges_db(quantise(ranges, ())) < floor_db + _EDGE_MARGIN_DB
+    ranges = ranges.with_finer_edges(model.graph) if is_tight else ranges
     try:
-        return ranges, choose_precise(partial(quantise, ranges), streams, floor_db)
+        # The other front ends can only write int16.
+        if not is_tight or not isinstance(model.front_end, PlainFrontEnd | None):
+            return ranges, choose_precise(partial(quantise, ranges), streams, floor_db)
+        if edges_db(quantise(ranges, ())) >= floor_db:
+            with suppress(CheckError):
+                return ranges, choose_precise(partial(quantise, ranges), streams, floor_db)
+        return ranges, [WIDE_INPUTS, *choose_precise(partial(with_wide_inputs, ranges), streams, floor_db)]
     except CheckError as error:
         raise CheckError(f"{model.name}: {error}") from error

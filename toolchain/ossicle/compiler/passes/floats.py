@@ -16,6 +16,9 @@ from ossicle.compiler.operators.shape import Concat
 from ossicle.compiler.operators.softmax import MAX_CLASSES, Softmax
 from ossicle.compiler.tensor import NumberType, Tensor
 
+WIDE_INPUTS = "the inputs (int32)"
+"""Among the precise names, it has the caller give 32 bits, which the layers read as float32."""
+
 _SPANNING = ("power", "steps")
 """Curves whose results span more than 16 bits."""
 _LARGEST_GATE_TERM = 2000
@@ -32,7 +35,9 @@ def plan_floats(graph: Graph, precise: Collection[str] = ()) -> None:
 
     What a root or a logarithm reads is often a sum of squares, which has twice the digits of its terms.
     """
-    floats = {node.output for node in graph.nodes if node.output.number_type is NumberType.FLOAT32}
+    for tensor in graph.inputs if WIDE_INPUTS in precise else ():
+        tensor.number_type = NumberType.FLOAT32
+    floats = {tensor for tensor in graph.tensors if tensor.number_type is NumberType.FLOAT32}
     steep: set[Tensor] = set()
     for node in reversed(graph.nodes):
         feeds_steep = node.output in steep and _is_cheap(node)

@@ -1,10 +1,13 @@
 """Wraps a compiled network in its signal front end, as C."""
 
+from dataclasses import replace
+
 from ossicle.compiler.driver import CompiledNetwork
 from ossicle.compiler.emitter import array_text
 from ossicle.compiler.kernel import c_type
 from ossicle.formats.library.tables import signal_constants
 from ossicle.models.frontends.base import FrontEnd
+from ossicle.models.frontends.plain import PlainFrontEnd
 from ossicle.support.includes import included_headers
 from ossicle.support.paths import FIRMWARE
 from ossicle.support.templates import Templates
@@ -17,6 +20,9 @@ def generate_library(front_end: FrontEnd, compiled: CompiledNetwork, prefix: str
     """File names and their text. `compiled` must have been made with the same prefix."""
     if prefix != compiled.prefix:
         raise ValueError(f"the network was compiled with the prefix {compiled.prefix!r}, not {prefix!r}")
+    if compiled.inputs[0].format.bits == 32:
+        assert isinstance(front_end, PlainFrontEnd), "no other front end writes 32-bit inputs"
+        front_end = replace(front_end, taken=replace(front_end.taken, number_type="int32"))
     return compiled.files | signal_files(front_end, prefix)
 
 

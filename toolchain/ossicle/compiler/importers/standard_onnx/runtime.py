@@ -11,7 +11,9 @@ from ossicle.compiler.tensor import Array
 
 _NEWEST_IR_VERSION = 10
 """Later ones only add number types, and onnxruntime lags behind the onnx package in accepting them."""
-_INPUT_TYPES: dict[int, np.dtype[Any]] = {onnx.helper.np_dtype_to_tensor_dtype(each): each for each in map(np.dtype, "?bBhHiIlLefd")}
+_INPUT_TYPES: dict[int, np.dtype[Any]] = {
+    onnx.helper.np_dtype_to_tensor_dtype(each): each for each in map(np.dtype, "?bBhHiIlLefd")
+}
 _TOO_NEW = ("official support", "NOT_IMPLEMENTED")
 """In onnxruntime's errors, these mean that the model is valid. ONNX's own, slower reference then runs it."""
 
