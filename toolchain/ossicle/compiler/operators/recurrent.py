@@ -122,12 +122,21 @@ class Recurrent(Projecting):
         return GateSums(from_input.scaled(2.0**bits), from_hidden.scaled(2.0**bits), bits)
 
     @property
+    def steps_together(self) -> bool:
+        """Its positions do not wait for one another."""
+        return self.axis == "time" and self.output.positions > 1
+
+    @property
     def inner_loop(self) -> InnerLoop:
-        """It steps the units of one position."""
+        """It steps the units of one position or, if they step together, of each until `fresh` is at `end`."""
         vectors = ("const int32_t *fresh", "const int32_t *recalled", "int16_t *hidden", "int16_t *result")
         kind, bits = self.kind.lower(), self.sums.bits
+        name, parameters = f"{kind}_units_{self.units}_q{bits}", (*vectors, *self.own_parameters)
         body = render(f"portable/{kind}.c.j2", units=self.units, bits=bits)
-        return InnerLoop(f"{kind}_units_{self.units}_q{bits}", (*vectors, *self.own_parameters), body)
+        if not self.steps_together:
+            return InnerLoop(name, parameters, body)
+        body = render("portable/each_position.c.j2", node=self, body=body)
+        return InnerLoop(f"{name}_each", (*parameters, "const int32_t *end"), body)
 
     def kernel(self, plan: ProductPlanner) -> Kernel:
         positions, channels = self.output.positions, self.inputs[0].channels

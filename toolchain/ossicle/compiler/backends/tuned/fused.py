@@ -18,7 +18,7 @@ from ossicle.compiler.backends.tuned.projections import tuned_product
 from ossicle.compiler.backends.tuned.streams import Steps, Stream
 from ossicle.compiler.backends.tuned.tuning import Tuning
 from ossicle.compiler.graph import Operator
-from ossicle.compiler.kernel import Kernel, render
+from ossicle.compiler.kernel import Kernel, aligned, render
 from ossicle.compiler.operators.elementwise import Elementwise
 from ossicle.compiler.operators.inner_loop import InnerLoop
 from ossicle.compiler.operators.projection import Projecting
@@ -57,7 +57,7 @@ def _assembly(node: Operator, tuning: Tuning) -> tuple[InnerLoop, list[str]] | N
         write, most = (
             (lstm_assembly, LSTM_UNITS_A_ROUND) if node.has_cell else (gru_assembly, GRU_UNITS_A_ROUND)
         )
-        return node.inner_loop, write(node.units, node.sums.bits, most[optimise], rules)
+        return node.inner_loop, write(node.units, node.sums.bits, most[optimise], rules, _row_bytes(node))
     if isinstance(node, SelectiveScan) and node.a.shape[1] <= MOST_UNROLLED_STATES:
         return node.inner_loop, _scan_assembly(*node.a.shape, tuning.cache_line, rules)
     if isinstance(node, Elementwise) and node.inner_loop:
@@ -65,9 +65,16 @@ def _assembly(node: Operator, tuning: Tuning) -> tuple[InnerLoop, list[str]] | N
     return None
 
 
+def _row_bytes(node: Recurrent) -> tuple[int, ...]:
+    """From one position to the next in each array of portable/each_position.c.j2, if it has that loop."""
+    sums, units = 4 * len(node.weight_ih), node.units
+    rows = sums, sums, 2 * aligned(units, 2), 2 * units, *[4 * units] * node.has_cell
+    return rows if node.steps_together else ()
+
+
 def _helium(node: Operator) -> list[str] | None:
     if isinstance(node, Recurrent):
-        return (lstm_lanes if node.has_cell else gru_lanes)(node.units, node.sums.bits)
+        return (lstm_lanes if node.has_cell else gru_lanes)(node.units, node.sums.bits, _row_bytes(node))
     if isinstance(node, SelectiveScan):
         return None if node.a.shape[1] % LANES else scan_lanes(*node.a.shape)
     return elementwise_lanes(node) if isinstance(node, Elementwise) else None

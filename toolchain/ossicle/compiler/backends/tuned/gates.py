@@ -37,7 +37,7 @@ class _Cell:
 
 
 @cache
-def gru_assembly(units: int, bits: int, most: int, rules: IssueRules) -> list[str]:
+def gru_assembly(units: int, bits: int, most: int, rules: IssueRules, rows: tuple[int, ...]) -> list[str]:
     cell = _Cell(units)
     code = cell.code
     gates, candidates = code.argument(4), code.argument(5)
@@ -78,12 +78,13 @@ def gru_assembly(units: int, bits: int, most: int, rules: IssueRules) -> list[st
         most=most,
         rules=rules,
         strides=cell.strides,
+        rows=rows,
         kept=[gates, candidates],
     )
 
 
 @cache
-def lstm_assembly(units: int, bits: int, most: int, rules: IssueRules) -> list[str]:
+def lstm_assembly(units: int, bits: int, most: int, rules: IssueRules, rows: tuple[int, ...]) -> list[str]:
     cell = _Cell(units)
     code = cell.code
     cells, sigmoids = Cursor(code, code.argument(4)), code.argument(5)
@@ -133,5 +134,6 @@ def lstm_assembly(units: int, bits: int, most: int, rules: IssueRules) -> list[s
         most=most,
         rules=rules,
         strides=[*cell.strides, (cells, 4)],
+        rows=rows,
         kept=[sigmoids],
     )

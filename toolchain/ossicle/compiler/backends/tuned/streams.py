@@ -1,6 +1,6 @@
 """Writes a fused operator's inner loop as assembly: like steps on item after item, overlapped in time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ossicle.compiler.backends.tuned.issue_rules import IssueRules
@@ -14,15 +14,17 @@ type Steps = Iterator[None]
 """Writes one item's instructions, and pauses wherever the next of them would wait for a result."""
 
 
+def _slot(argument: int) -> int:
+    """The frame holds the third and fourth. The caller's, just above it, holds the rest."""
+    return 4 * (argument - 1) if argument < 4 else FRAME_BYTES + 4 * (argument - 4)
+
+
 @dataclass
 class Stream(Listing):
     """An assembly routine with any number of arguments, and the instructions that table look-ups need."""
 
     def argument(self, index: int) -> str:
-        """The frame holds the third and fourth. The caller's, just above it, holds the rest."""
-        if index < 2:
-            return ("x", "w")[index]
-        return self.load("sp", 4 * (index - 1) if index < 4 else FRAME_BYTES + 4 * (index - 4))
+        return ("x", "w")[index] if index < 2 else self.load("sp", _slot(index))
 
     def constant(self, value: int) -> str:
         return self.compute("mov", Unit.ARITHMETIC, f"#{value}")
@@ -75,16 +77,23 @@ class Stream(Listing):
         rules: IssueRules,
         strides: list[tuple[Cursor, int]],
         kept: list[str],
+        rows: Sequence[int] = (),
     ) -> list[str]:
         """The finished routine for `count` items. `write` is given one round's items, `most` at most.
 
         Each cursor moves on by its stride, in bytes an item. `kept` values last from round to round.
+        With `rows`, it starts again with each cursor so many bytes on, until the first is at argument 6.
         """
         # What the rounds leave over is written out too, so a shorter round can make for much less code.
         a_round = min(range(-(-most // 2), most + 1), key=lambda size: (count % size, -size))
         rounds = count // a_round if count >= 2 * a_round else 0
+        leader, stride = strides[0]
+        # Reading them after a loop keeps their registers theirs to its end.
+        lasting = [*kept, *(cursor.name for cursor, _ in strides)]
+        held = Instruction("", Unit.CONTROL, (), tuple((name, ReadStage.LATE) for name in lasting))
+        if rows:
+            self.control("2:")
         if rounds:
-            leader, stride = strides[0]
             self.store(self.add_constant(leader.name, rounds * a_round * stride), 4, "sp", LIMIT_SLOT)
             self.control("1:")
             write(range(a_round))
@@ -92,10 +101,11 @@ class Stream(Listing):
                 cursor.move_to(a_round * stride)
                 cursor.position = rounds * a_round * stride
             self.loop_until(leader.name, LIMIT_SLOT, label=1)
-            # Reading them here keeps their registers theirs to the end of the loop.
-            lasting = [*kept, *(cursor.name for cursor, _ in strides)]
-            self.instructions.append(
-                Instruction("", Unit.CONTROL, (), tuple((name, ReadStage.LATE) for name in lasting))
-            )
+            self.instructions.append(held)
         write(range(rounds * a_round, count))
+        if rows:
+            for (cursor, _), row in zip(strides, rows, strict=True):
+                cursor.move_to(row)
+            self.loop_until(leader.name, _slot(6), label=2)
+            self.instructions.append(held)
         return [line for line in assign_registers(schedule(self.instructions, rules)[0]) if line]

@@ -1,9 +1,10 @@
 """Fused operators' inner loops with Helium. Tail predication takes care of a last, partial vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ossicle.compiler.backends.tuned.helium.vectors import LANES, VectorListing
+from ossicle.compiler.kernel import aligned
 from ossicle.compiler.operators.curves import ARGUMENT_BITS, CURVE_BITS, GATE_BITS
 from ossicle.compiler.operators.elementwise import Add, Elementwise
 from ossicle.compiler.operators.recurrent import CELL_BITS, INFLOW_SPARE_BITS
@@ -25,6 +26,21 @@ def _for_lanes(code: VectorListing, count: int, bits: int) -> Iterator[None]:
     code.append("letp lr, 1b")
 
 
+@contextmanager
+def _for_units(
+    code: VectorListing, units: int, arrays: list[tuple[Sequence[str], int]], rows: Sequence[int], pushed: int = 0
+) -> Iterator[None]:
+    """With `rows`, for each position until r0 is at argument 6. An array has pointers, and bytes a unit."""
+    code += ["2:"] if rows else []
+    with _for_lanes(code, units, 32):
+        yield
+    if rows:
+        for (pointers, size), row in zip(arrays, rows, strict=True):
+            for pointer in pointers:
+                code.add(pointer, pointer, row - size * aligned(units, LANES))
+        code += [f"ldr lr, [sp, #{_FRAME_BYTES + pushed + 8}]", "cmp r0, lr", "bne 2b"]
+
+
 def _saturated(vector: str, right: int, bits: int, signed: bool = True) -> list[str]:
     """Shift right, then saturate to so many bits."""
     return [
@@ -38,7 +54,7 @@ def _total(fresh: str, recalled: str) -> list[str]:
     return [f"vldrw.s32 q0, [{fresh}], #16", f"vldrw.s32 q1, [{recalled}], #16", "vadd.i32 q0, q0, q1"]
 
 
-def gru_lanes(units: int, bits: int) -> list[str]:
+def gru_lanes(units: int, bits: int, rows: Sequence[int]) -> list[str]:
     """portable/gru.c.j2."""
     code = _with_arguments(6)
     hidden, result, gates, candidates = "r2", "r3", "r4", "r5"
@@ -54,7 +70,8 @@ def gru_lanes(units: int, bits: int) -> list[str]:
             f"vldrh.u32 q1, [{gates}, q0, uxtw #1]",
         ]
 
-    with _for_lanes(code, units, 32):
+    sums = [(pointers, 4) for pointers in zip(reset, update, candidate, strict=True)]
+    with _for_units(code, units, [*sums, ([hidden], 2), ([result], 2)], rows):
         code += gate_into_q1(*reset)
         code += ["vshl.i32 q1, q1, #16", f"vldrw.s32 q0, [{candidate[1]}], #16", "vmulh.s32 q0, q0, q1"]
         code += [f"vldrw.s32 q1, [{candidate[0]}], #16", "vadd.i32 q0, q0, q1"]
@@ -71,7 +88,7 @@ def gru_lanes(units: int, bits: int) -> list[str]:
     return code
 
 
-def lstm_lanes(units: int, bits: int) -> list[str]:
+def lstm_lanes(units: int, bits: int, rows: Sequence[int]) -> list[str]:
     """portable/lstm.c.j2."""
     code = _with_arguments(6)
     hidden, result, cells, starts, ends = "r2", "r3", "r4", "r5", "r12"
@@ -96,7 +113,8 @@ def lstm_lanes(units: int, bits: int) -> list[str]:
         return [*sigmoid(fraction_bits - 1), "vadd.i32 q0, q0, q0", one, "vsub.i32 q0, q0, q1"]
 
     code.append("vpush {d8-d9}")
-    with _for_lanes(code, units, 32):
+    sums = [(pointers, 4) for pointers in zip(*gates, strict=True)]
+    with _for_units(code, units, [*sums, ([hidden], 2), ([result], 2), ([cells], 4)], rows, pushed=16):
         code += [*_total(*candidate), *tanh(bits), "vmov q3, q0", *_total(*admit), *sigmoid(bits)]
         code += ["vrmulh.s32 q0, q0, q3", f"vshl.i32 q3, q3, #{32 - INFLOW_SPARE_BITS}"]
         code += [f"vshr.u32 q3, q3, #{32 - INFLOW_SPARE_BITS}", "vadd.i32 q3, q3, q0"]
