@@ -28,7 +28,7 @@ typedef struct {
         OSSICLE_PACKING_WIDE,
         OSSICLE_PACKING_BYTES,
         OSSICLE_PACKING_STACKED,
-        OSSICLE_PACKING_LONG
+        OSSICLE_PACKING_RAISED
     } packing;
     int input_stride, output_stride;
     int run, gap; /* After every `run` inputs it skips `gap`. */
@@ -77,8 +77,8 @@ static inline int32_t ossicle_weight(const ossicle_matrix_tile *tile, const int3
         return ossicle_half(weights[place], index);
     const int32_t both = ossicle_half(weights[place / 2], index);
     if (channel % 2 == 0)
-        return (int8_t)both;
-    return (tile->packing == OSSICLE_PACKING_BYTES ? both : both - (int8_t)both) >> 8;
+        return tile->packing == OSSICLE_PACKING_RAISED ? (both & 255) - 128 : (int8_t)both;
+    return (tile->packing == OSSICLE_PACKING_STACKED ? both - (int8_t)both : both) >> 8;
 }
 
 static inline void ossicle_fill_tile(const ossicle_matrix_tile *tile, const ossicle_epilogue *epilogue,
@@ -91,6 +91,9 @@ static inline void ossicle_fill_tile(const ossicle_matrix_tile *tile, const ossi
         for (int position = 0; position < tile->positions; position++) {
             const int16_t *window = x + position * tile->input_stride;
             uint32_t sum = epilogue->bias == OSSICLE_BIAS_FIRST ? (uint32_t)words[channel] : 0;
+            if (epilogue->bias == OSSICLE_BIAS_FIRST && tile->packing == OSSICLE_PACKING_RAISED &&
+                channel % 2 == 0)
+                sum -= (uint32_t)words[channel + 1] << 8;
             for (int index = 0; index < 2 * tile->steps; index++)
                 sum += (uint32_t)(window[index + index / tile->run * tile->gap] *
                                   ossicle_weight(tile, weights, channel, index));

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
-from random_layers import INT8, layer, random_inputs, random_layer, side_by_side
+from random_layers import INT8, assert_exact, layer, random_inputs, random_layer, side_by_side
 
 from ossicle.compiler.optimise import Optimise
 from ossicle.compiler.target import Target, load_core
@@ -46,13 +46,14 @@ def test_every_tuning_is_exact(core, optimise):
     assert measure_network(compiled, random_inputs(rng, compiled)).bit_exact
 
 
-def test_long_sums_are_exact_at_the_extremes():
-    rng, target = np.random.default_rng(0), Target.bare(load_core("cortex-m4f"))
-    nodes = [layer(rng, (1, 1), [depth], 60) for depth in (96, 127, 128, 300)]
-    nodes[0].weight[:], nodes[1].weight[:] = -127, rng.choice([-127, 127], (60, 1, 1, 1))
-    compiled = side_by_side(nodes, target=target)
-    assert all("_long" in kernel.functions[0].name for kernel in compiled.kernels)
-    assert measure_network(compiled, random_inputs(rng, compiled), board=target).bit_exact
+def test_raised_weights_are_exact_at_the_extremes(tmp_path):
+    rng = np.random.default_rng(0)
+    nodes = [layer(rng, (1, 1), [depth], 61) for depth in (96, 127, 31, 300)]
+    nodes += [layer(rng, (1, positions), [150], 120) for positions in (2, 3, 4)]
+    nodes.append(layer(rng, (1, 1), [1200], 64, **INT8))
+    nodes[0].weight[:], nodes[1].weight[:] = -128, rng.choice([-128, 127], (61, 1, 1, 1))
+    assert all("_raised" in kernel.functions[0].name for kernel in side_by_side(nodes).kernels)
+    assert_exact(rng, nodes, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_layers_stay_near_the_multipliers_limit(rng):
         (layer(rng, (1, 32), [19], 38, (1, 3), padding=(0, 0, 1, 1)), 1.15, 0.70),
         (layer(rng, (12, 12), [24], 24, (3, 3), padding=SAME, **INT8), 1.0, 0.60),
         (layer(rng, (1, 1), [200], 400, **INT8), 1.25, 0.70),
-        (layer(rng, (1, 1), [200], 400), 1.45, 0.80),
+        (layer(rng, (1, 1), [200], 400), 1.25, 0.70),
         (layer(rng, (12, 12), [32], 32, (3, 3), padding=SAME, depthwise=True, **INT8), 2.9, 1.9),
     ]
     for node, _, _ in cases:

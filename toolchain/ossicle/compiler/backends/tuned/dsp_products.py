@@ -19,9 +19,12 @@ from ossicle.compiler.kernel import Constant
 # Positions by channels. With more than eight sums, too few registers are left to load ahead.
 TILE_SHAPES = ((4, 2), (3, 2), (2, 2), (4, 1), (1, 8), (1, 6), (1, 5), (1, 4), (1, 3), (1, 2), (1, 1))
 MOST_UNROLLED_STEPS = 40
-MOST_LONG_SUMS = 6
+MOST_STREAMED_STEPS = 22
+"""Written out in a raised tile that prefetches. Its code is copied to fast memory, and so costs RAM too."""
 TILE_COST = 9.0
 WIDENING_COST = 4.5
+RAISING_COST = 4.0
+RAISING_BYTES = 70
 WIDENED_STACK_BYTES = 640
 WIDE_FLASH_BYTES = 8 * 1024
 SMALL_BYTES = 256
@@ -43,27 +46,35 @@ class DspTiling(Tiling[MatrixTile]):
         cost = (cost + (0 if self.tile.along_channels else call)) * work.lines
         cost += self.widened * work.passes * (WIDENING_COST * self.tile.steps + call)
         code = sum(_code_bytes(tile) for tile in (self.tile, self.rest) if tile)
-        return self.tiles * cost + tuning.byte_cost * (4 * self.tiles * self.stored.words + code)
+        cost *= self.tiles
+        if self.tile.packing is Packing.RAISED:
+            calls = work.lines * (1 + (self.outputs % self.tile.channels > 0))
+            cost += calls * (call / 2 + RAISING_COST * self.tile.steps * self.tile.positions)
+            code += RAISING_BYTES
+        return cost + tuning.byte_cost * (4 * self.tiles * self.stored.words + code)
 
     def constant(self, name: str) -> Constant:
         """Words that are prefetched gain nothing from a copy in fast memory, so their reads do not count."""
         matrix, tile = self.matrix, self.stored
         rows = matrix.tile_rows(tile.channels)
-        words = tile.epilogue.surround(
-            tile.packing.pack(self.tile_weights(2 * tile.steps)), matrix.bias, matrix.requantisation, rows
-        )
+        packed = tile.packing.pack(self.tile_weights(2 * tile.steps))
+        words = tile.epilogue.surround(packed, matrix.bias, matrix.requantisation, rows)
+        if tile.packing is Packing.RAISED:
+            # A bias that starts a sum must be stacked as the weights are.
+            biases = words.reshape(self.tiles, -1)[:, : tile.leading_words]
+            biases[:, 0::2] += biases[:, 1::2] << 8
         return Constant(
             name, words, reads=0 if self.widened or self.tile.cache_line else self.workload.passes
         )
 
 
 def _step_instructions(tile: MatrixTile) -> int:
-    unpacking = {Packing.WIDE: 1, Packing.STACKED: 2, Packing.LONG: 2, Packing.BYTES: 3}[tile.packing]
+    unpacking = {Packing.WIDE: 1, Packing.STACKED: 2, Packing.RAISED: 2, Packing.BYTES: 3}[tile.packing]
     return tile.positions * (tile.channels + 1) + unpacking * tile.step_words
 
 
 def _finishing_instructions(tile: MatrixTile) -> int:
-    each = 2 + tile.epilogue.scaling_words + 3 * (tile.packing is Packing.LONG)
+    each = 2 + tile.epilogue.scaling_words + (tile.packing is Packing.RAISED)
     return tile.channels * tile.positions * each + tile.trailing_words
 
 
@@ -72,11 +83,11 @@ def _tile_cost(tile: MatrixTile, tuning: Tuning) -> float:
     # A tile of eight sums has no register to spare, just when unpacking or a new input needs one.
     crowding = {
         Packing.WIDE: 0.0,
-        Packing.LONG: 0.0,
+        Packing.RAISED: (tile.positions > 2) + 0.5 * (tile.channels == 8),
         Packing.BYTES: (tile.positions > 2) + 3 * (tile.channels == 8),
         Packing.STACKED: 0.5 * (tile.channels == 8),
     }[tile.packing]
-    cycles = tuning.rules.step_cycles(tile.positions * tile.channels, instructions, crowding)
+    cycles = tuning.rules.step_cycles(tile.positions, tile.channels, instructions, crowding)
     finishing = 0.8 * _finishing_instructions(tile)
     return (
         tile.steps * (cycles + INSTRUCTION_COST * instructions)
@@ -86,9 +97,13 @@ def _tile_cost(tile: MatrixTile, tuning: Tuning) -> float:
     )
 
 
+def _written_steps(tile: MatrixTile) -> int:
+    return tile.steps - max(tile.rounds - 1, 0) * tile.unrolled_steps
+
+
 def _code_bytes(tile: MatrixTile) -> float:
-    written = tile.steps - max(tile.rounds - 1, 0) * tile.unrolled_steps
-    return BYTES_PER_INSTRUCTION * (written * _step_instructions(tile) + _finishing_instructions(tile) + 12)
+    instructions = _written_steps(tile) * _step_instructions(tile) + _finishing_instructions(tile)
+    return BYTES_PER_INSTRUCTION * (instructions + 12)
 
 
 def _unrolled(tile: MatrixTile, runs: int, tuning: Tuning) -> MatrixTile:
@@ -96,6 +111,8 @@ def _unrolled(tile: MatrixTile, runs: int, tuning: Tuning) -> MatrixTile:
     run = math.ceil(tile.comb.run / 2)
     counts = range(run, min(tile.steps, MOST_UNROLLED_STEPS) + 1, run)
     choices = [replace(tile, unrolled_steps=count) for count in counts]
+    if tile.cache_line and tile.packing is Packing.RAISED:
+        choices = [choice for choice in choices if _written_steps(choice) <= MOST_STREAMED_STEPS]
 
     def cost(choice: MatrixTile) -> float:
         # Entering a loop and mispredicting its end cost about two more rounds.
@@ -107,7 +124,7 @@ def _unrolled(tile: MatrixTile, runs: int, tuning: Tuning) -> MatrixTile:
 
 def _tile_epilogue(matrix: Matrix, channels: int, packing: Packing) -> Epilogue:
     epilogue = matrix.epilogue
-    shifts_anyway = packing.is_stacked or epilogue.sum_shift
+    shifts_anyway = packing is Packing.STACKED or epilogue.sum_shift
     bias = Bias.LAST if shifts_anyway and epilogue.bias is not Bias.NONE else epilogue.bias
     return replace(
         epilogue, bias=bias, shares_scaling=scale_alike(matrix.requantisation, matrix.tile_rows(channels))
@@ -125,7 +142,7 @@ def _streams(work: Workload, weight_bytes: int, kept_in_cache: int) -> bool:
     return work.lines * work.positions <= STREAMING_USES * fetches and weight_bytes > SMALL_BYTES
 
 
-def _ways(matrix: Matrix, tuning: Tuning) -> list[tuple[Packing, bool]]:
+def _ways(matrix: Matrix) -> list[tuple[Packing, bool]]:
     """Each packing that can hold the weights, and whether they are widened to it as the layer runs."""
     if matrix.weight_bits == 16:
         return [(Packing.WIDE, False)]
@@ -134,9 +151,7 @@ def _ways(matrix: Matrix, tuning: Tuning) -> list[tuple[Packing, bool]]:
         (Packing.WIDE, False),
         (Packing.WIDE, True),
     ]
-    if tuning.rules.has_quick_long_sums and matrix.weights.min() > -128:
-        ways.append((Packing.LONG, False))
-    return ways
+    return ways if _can_stack(matrix) else [*ways, (Packing.RAISED, False)]
 
 
 def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspTiling]:
@@ -149,7 +164,7 @@ def dsp_tilings(matrix: Matrix, work: Workload, tuning: Tuning) -> Iterator[DspT
 def _packed_tilings(
     matrix: Matrix, work: Workload, tuning: Tuning, support: Support, shape: tuple[int, int]
 ) -> Iterator[DspTiling]:
-    (positions, channels), outputs, ways = shape, len(matrix.weights), _ways(matrix, tuning)
+    (positions, channels), outputs, ways = shape, len(matrix.weights), _ways(matrix)
     streams = _streams(work, outputs * support.depth * matrix.weights.itemsize, tuning.kept_in_cache)
     for packing, widened in ways:
         tile = MatrixTile(
@@ -170,9 +185,7 @@ def _packed_tilings(
         elif packing is Packing.WIDE:
             fits = outputs == 1 or len(ways) == 1 or 2 * outputs * support.depth <= WIDE_FLASH_BYTES
         else:
-            fits = channels % 2 == 0 and (
-                packing is not Packing.LONG or positions * channels <= MOST_LONG_SUMS
-            )
+            fits = channels % 2 == 0 and (packing is not Packing.RAISED or tile.along_channels)
         span = 2 * (positions - 1) * tile.input_stride + 4 * min(tile.steps, 2 * MOST_UNROLLED_STEPS)
         if fits and span <= LOAD_REACH:
             runs = work.lines * math.ceil(outputs / channels)

@@ -21,4 +21,4 @@ def _is_narrow(line: str) -> bool:
         return offset % size == 0 and offset < places * size
     if add := _ADD.fullmatch(line):
         return add[1] in (add[2], add[3])
-    return line.startswith("cmp ")
+    return line.startswith(("cmp ", "add sp, #")) or (line.startswith("mov ") and "#" not in line)

@@ -12,8 +12,8 @@ class IssueRules(ABC):
     """Of counting a round of a loop and branching back."""
     call_cost: float
     """Of calling a routine, which saves and restores every register."""
-    has_quick_long_sums: bool = False
-    """SMLALD costs what SMLAD does, and the instruction that it saves would have cost a cycle."""
+    choices: int
+    """How many of the ready instructions the scheduler weighs for each cycle."""
 
     @abstractmethod
     def latency(self, writer: Unit, stage: ReadStage) -> int:
@@ -31,7 +31,7 @@ class IssueRules(ABC):
         return 0
 
     @abstractmethod
-    def step_cycles(self, multiplies: int, instructions: int, crowding: float) -> float:
+    def step_cycles(self, positions: int, channels: int, instructions: int, crowding: float) -> float:
         """A forecast for one step of a tile, to choose among tiles without scheduling each.
 
         `crowding` is the cycles by which a lack of spare registers delays loading ahead.
@@ -67,6 +67,7 @@ class DualIssue(IssueRules):
 
     round_cost: float = 7.0
     call_cost: float = 28.0
+    choices: int = 4
 
     def latency(self, writer: Unit, stage: ReadStage) -> int:
         return _LATENCY.get(writer, _ONE_CYCLE)[stage]
@@ -82,8 +83,8 @@ class DualIssue(IssueRules):
     def favours(self, unit: Unit, previous: Unit) -> bool:
         return unit is Unit.MULTIPLY
 
-    def step_cycles(self, multiplies: int, instructions: int, crowding: float) -> float:
-        return max(multiplies, instructions / 2) + crowding
+    def step_cycles(self, positions: int, channels: int, instructions: int, crowding: float) -> float:
+        return max(positions * channels, instructions / 2) + crowding
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,12 @@ class SingleIssue(IssueRules):
 
     round_cost: float = 11.0
     call_cost: float = 40.0
-    has_quick_long_sums: bool = True
+    choices: int = 20
 
     def latency(self, writer: Unit, stage: ReadStage) -> int:
-        return 1
+        """The Cortex-M33's. Keeping to them costs a Cortex-M4 nothing."""
+        is_slow = writer in (Unit.LOAD, Unit.SHIFTED, Unit.MULTIPLY)
+        return 2 if is_slow and stage < ReadStage.ADDEND else 1
 
     def can_pair(self, older: Instruction, younger: Instruction) -> bool:
         return False
@@ -106,8 +109,9 @@ class SingleIssue(IssueRules):
     def extra_cycles(self, unit: Unit, previous: Unit) -> int:
         return unit is Unit.LOAD and previous is not Unit.LOAD
 
-    def step_cycles(self, multiplies: int, instructions: int, crowding: float) -> float:
-        return instructions + 1 + multiplies // 8
+    def step_cycles(self, positions: int, channels: int, instructions: int, crowding: float) -> float:
+        # Eight sums and several inputs leave too few registers for all the loads to make one run.
+        return instructions + 1 + (positions > 1) * (positions * channels // 8)
 
 
 def issue_rules(issue_width: int) -> IssueRules:

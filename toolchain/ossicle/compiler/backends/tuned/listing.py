@@ -1,6 +1,6 @@
 """Thumb-2 instructions over named values, written in a simple order for the scheduler to improve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
@@ -69,6 +69,12 @@ class Listing:
         """A label or a branch: nothing is scheduled across it."""
         self.instructions.append(Instruction(text, Unit.CONTROL))
 
+    def hold(self, values: Iterable[str]) -> None:
+        """After a loop, this keeps their registers theirs to its end."""
+        self.instructions.append(
+            Instruction("", Unit.CONTROL, (), tuple((name, ReadStage.LATE) for name in values))
+        )
+
     def compute(
         self, opcode: str, unit: Unit, *operands: tuple[str, ReadStage] | str, into: str | None = None
     ) -> str:
@@ -80,6 +86,12 @@ class Listing:
             Instruction(f"{opcode} {{{result}}}, {', '.join(texts)}", unit, (result,), reads)
         )
         return result
+
+    def constant(self, value: int) -> str:
+        return self.compute("mov", Unit.ARITHMETIC, f"#{value}")
+
+    def copy(self, source: str) -> str:
+        return self.compute("mov", Unit.ARITHMETIC, (source, ReadStage.LATE))
 
     def arithmetic(self, opcode: str, left: str, right: str, shift: str = "") -> str:
         if shift:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import chain
+from itertools import chain, product
 from typing import ClassVar
 
 import numpy as np
 
-from ossicle.compiler.backends.tuned.listing import Cursor, Listing, ReadStage, Unit
+from ossicle.compiler.backends.tuned.listing import Cursor, Listing
 from ossicle.compiler.backends.tuned.products import ProductTile
 from ossicle.compiler.backends.tuned.routines import LIMIT_SLOT, ScheduledRoutine, next_tile, output_cursor
 from ossicle.compiler.tensor import Array
 
 STACKED_SUM_LIMIT = 2**23
+RAISE = 128
+# A raised tile adds a frame that starts as the routine's own does, and then has a word for each position.
+_RAISED_FRAME, _RAISED_FRAME_BYTES, _RAISE_SLOT = "push {{r1-r8}}", 32, 12
+_PAIRS_A_ROUND = 4
 
 
 class Packing(StrEnum):
@@ -26,12 +30,9 @@ class Packing(StrEnum):
     STACKED = "stacked"
     """Two channels a word, each half holding 256 * second + first. The word is multiplied as it stands,
     and one SXTB16 gives the first channel, whose sum is taken off at the end. Sums must fit 24 bits."""
-    LONG = "long"
-    """The same words for any sums. The stacked one has 64 bits, and so takes a second register."""
-
-    @property
-    def is_stacked(self) -> bool:
-        return self in (Packing.STACKED, Packing.LONG)
+    RAISED = "raised"
+    """Each half holds 256 * second + first + 128, so that one SXTB16 gives the second channel. The first
+    is what that and the inputs' own sum leave of the word's. Sums may wrap, and so have any size."""
 
     @property
     def channels_a_word(self) -> int:
@@ -43,7 +44,8 @@ class Packing(StrEnum):
         halves = weights.astype(np.int64).reshape(tiles, channels, -1, 2).swapaxes(1, 2)
         if self is not Packing.WIDE:
             first, second = halves[:, :, 0::2], halves[:, :, 1::2]
-            halves = 256 * second + (first if self.is_stacked else first & 0xFF)
+            low = {Packing.BYTES: first & 0xFF, Packing.STACKED: first, Packing.RAISED: first + RAISE}[self]
+            halves = 256 * second + low
         return np.asarray(halves[..., 1] << 16 | halves[..., 0] & 0xFFFF).reshape(tiles, -1)
 
 
@@ -87,6 +89,38 @@ class MatrixTile(ScheduledRoutine, ProductTile):
         return self.trailing_start + self.trailing_words
 
     def write(self, code: Listing) -> None:
+        if self.packing is Packing.RAISED:
+            code.control(_RAISED_FRAME)
+            self._sum_inputs(code)
+        self._tiles(code)
+        if self.packing is Packing.RAISED:
+            code.control(f"add sp, #{_RAISED_FRAME_BYTES}")
+
+    def _sum_inputs(self, code: Listing) -> None:
+        """What the raise adds to each position's sums. It serves every tile, as they lie along channels."""
+        raises, inputs = code.constant(RAISE << 16 | RAISE), Cursor(code, code.copy("x"))
+        totals = [code.constant(0) for _ in range(self.positions)]
+
+        def add(steps: range) -> None:
+            for step, (position, total) in product(steps, enumerate(totals)):
+                value = inputs.load(2 * position * self.input_stride + 4 * step)
+                code.multiply("smlad", value, raises, total, into=total)
+
+        a_round = max(_PAIRS_A_ROUND // self.positions, 1)
+        looped = self.steps // a_round * a_round if self.steps >= 2 * a_round else 0
+        if looped:
+            code.store(code.add_constant("x", 4 * looped), 4, "sp", LIMIT_SLOT)
+            code.control("3:")
+            add(range(a_round))
+            inputs.move_to(4 * a_round)
+            code.loop_until(inputs.name, LIMIT_SLOT, label=3)
+            code.hold([raises, inputs.name])
+            inputs.position = 4 * looped
+        add(range(looped, self.steps))
+        for position, total in enumerate(totals):
+            code.store(total, 4, "sp", _RAISE_SLOT + 4 * position)
+
+    def _tiles(self, code: Listing) -> None:
         inputs, words = Cursor(code, "x"), Cursor(code, "w", cache_line=self.cache_line)
         sums = [[code.value() for _ in range(self.positions)] for _ in range(self.channels)]
         code.control("1:")
@@ -119,8 +153,6 @@ class MatrixTile(ScheduledRoutine, ProductTile):
 
         def accumulate(channel: int, position: int, value: str, weight: str) -> None:
             total = sums[channel][position]
-            if self.packing is Packing.LONG and channel % 2:
-                return _accumulate_long(code, total, value, weight, starts=not step)
             addend = total if step else None
             if not step and self.leading_words:
                 # The last position's register holds the bias until its own turn.
@@ -151,11 +183,11 @@ class MatrixTile(ScheduledRoutine, ProductTile):
             word = words.load(start + 4 * index)
             if self.packing is Packing.WIDE:
                 yield index, word
-            elif self.packing.is_stacked:
+            elif self.packing is Packing.STACKED:
                 yield 2 * index + 1, word
                 yield 2 * index, code.widen(word, odd_bytes=False)
             else:
-                yield 2 * index, code.widen(word, odd_bytes=False)
+                yield 2 * index, word if self.packing is Packing.RAISED else code.widen(word, odd_bytes=False)
                 yield 2 * index + 1, code.widen(word, odd_bytes=True)
 
     def _finish(self, code: Listing, words: Cursor, sums: list[list[str]]) -> Cursor:
@@ -164,10 +196,11 @@ class MatrixTile(ScheduledRoutine, ProductTile):
             for channel in range(1, self.channels, 2):
                 pairs = zip(sums[channel], sums[channel - 1], strict=True)
                 sums[channel] = [code.arithmetic("sub", both, first) for both, first in pairs]
-        if self.packing is Packing.LONG:
-            for channel in range(1, self.channels, 2):
-                pairs = zip(sums[channel], sums[channel - 1], strict=True)
-                sums[channel] = [_unstack_long(code, both, first) for both, first in pairs]
+        for position in range(self.positions if self.packing is Packing.RAISED else 0):
+            raised = code.load("sp", _RAISE_SLOT + 4 * position)
+            for firsts, seconds in zip(sums[::2], sums[1::2], strict=True):
+                both = code.arithmetic("sub", firsts[position], raised)
+                firsts[position] = code.arithmetic("sub", both, seconds[position], "lsl #8")
         excesses = [8 * (stacked and channel % 2) for channel in range(self.channels)]
         finished = epilogue.finish(code, sums, excesses, words, 4 * self.trailing_start)
         group = 2 if epilogue.bits == 16 and self.channels % 2 == self.output_stride % 2 == 0 else 1
@@ -181,21 +214,3 @@ class MatrixTile(ScheduledRoutine, ProductTile):
                 )
         assert output is not None
         return output
-
-
-def _top_of(low: str) -> str:
-    return f"{low}_top"
-
-
-def _accumulate_long(code: Listing, low: str, value: str, weight: str, starts: bool) -> None:
-    if starts:
-        code.multiply("smuad", value, weight, None, into=low)
-        code.compute("asr", Unit.ARITHMETIC, (low, ReadStage.LATE), "#31", into=_top_of(low))
-    else:
-        code.multiply_long("smlald", value, weight, low, _top_of(low))
-
-
-def _unstack_long(code: Listing, low: str, first: str) -> str:
-    """The second channel's sum. The stacked sum and the first channel's end in the same byte."""
-    top = code.compute("lsl", Unit.ARITHMETIC, (_top_of(low), ReadStage.LATE), "#24")
-    return code.arithmetic("sub", code.arithmetic("add", top, low, "lsr #8"), first, "asr #8")

@@ -10,7 +10,6 @@ from ossicle.compiler.backends.tuned.listing import Instruction, Unit
 FIXED_REGISTERS = {"x": "r0", "w": "r1", "sp": "sp"}
 FREE_REGISTERS = ("r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "lr")
 LOOK_AHEAD = 20
-OLDER_SLOT_CHOICES = 4
 
 
 def _values(instruction: Instruction) -> set[str]:
@@ -95,7 +94,7 @@ class _BlockScheduler:
         window = self.waiting[:LOOK_AHEAD]
         blockers = {index: self._blockers(index) for index in window}
         ready = (index for index in window if not blockers[index] and self._leaves_room(index))
-        for older in islice(ready, OLDER_SLOT_CHOICES):
+        for older in islice(ready, self.rules.choices):
             bundles: list[tuple[int, ...]] = [(older,)]
             self._issue(older)
             for younger in window:
@@ -153,7 +152,9 @@ def schedule(routine: Sequence[Instruction], rules: IssueRules) -> tuple[list[In
     cycles = 0
     for is_control, block in groupby(routine, lambda instruction: instruction.unit is Unit.CONTROL):
         if is_control:
-            ordered += block
+            for instruction in block:
+                pressure.issue(_values(instruction))
+                ordered.append(instruction)
         else:
             scheduler = _BlockScheduler(list(block), pressure, rules)
             ordered += scheduler.run()
@@ -175,4 +176,4 @@ def assign_registers(routine: Sequence[Instruction]) -> list[str]:
                 registers[name] = choose(free, key=FREE_REGISTERS.index)
                 free.remove(registers[name])
         lines.append(instruction.text.format_map(registers))
-    return lines
+    return [line for line in lines if line]

@@ -26,9 +26,6 @@ class Stream(Listing):
     def argument(self, index: int) -> str:
         return ("x", "w")[index] if index < 2 else self.load("sp", _slot(index))
 
-    def constant(self, value: int) -> str:
-        return self.compute("mov", Unit.ARITHMETIC, f"#{value}")
-
     def shift(self, opcode: str, source: str, amount: int) -> str:
         return (
             self.compute(opcode, Unit.ARITHMETIC, (source, ReadStage.LATE), f"#{amount}")
@@ -88,9 +85,7 @@ class Stream(Listing):
         a_round = min(range(-(-most // 2), most + 1), key=lambda size: (count % size, -size))
         rounds = count // a_round if count >= 2 * a_round else 0
         leader, stride = strides[0]
-        # Reading them after a loop keeps their registers theirs to its end.
         lasting = [*kept, *(cursor.name for cursor, _ in strides)]
-        held = Instruction("", Unit.CONTROL, (), tuple((name, ReadStage.LATE) for name in lasting))
         if rows:
             self.control("2:")
         if rounds:
@@ -101,11 +96,11 @@ class Stream(Listing):
                 cursor.move_to(a_round * stride)
                 cursor.position = rounds * a_round * stride
             self.loop_until(leader.name, LIMIT_SLOT, label=1)
-            self.instructions.append(held)
+            self.hold(lasting)
         write(range(rounds * a_round, count))
         if rows:
             for (cursor, _), row in zip(strides, rows, strict=True):
                 cursor.move_to(row)
             self.loop_until(leader.name, _slot(6), label=2)
-            self.instructions.append(held)
-        return [line for line in assign_registers(schedule(self.instructions, rules)[0]) if line]
+            self.hold(lasting)
+        return assign_registers(schedule(self.instructions, rules)[0])

@@ -28,7 +28,11 @@ def _for_lanes(code: VectorListing, count: int, bits: int) -> Iterator[None]:
 
 @contextmanager
 def _for_units(
-    code: VectorListing, units: int, arrays: list[tuple[Sequence[str], int]], rows: Sequence[int], pushed: int = 0
+    code: VectorListing,
+    units: int,
+    arrays: list[tuple[Sequence[str], int]],
+    rows: Sequence[int],
+    pushed: int = 0,
 ) -> Iterator[None]:
     """With `rows`, for each position until r0 is at argument 6. An array has pointers, and bytes a unit."""
     code += ["2:"] if rows else []
