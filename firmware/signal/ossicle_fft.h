@@ -66,10 +66,13 @@ static OSSICLE_NOINLINE void start_blocks(phasor *values, const phasor *end, int
 /* Splits each such block into eight. */
 static OSSICLE_NOINLINE void split_in_eight(phasor *values, const phasor *end, int apart) {
     const int step = FFT_SIZE / 8 / apart;
-    start_blocks(values, end, apart);
+    /* Where a last pass needs that function anyway, the twiddles that are one can be skipped for nothing. */
+    const int skipped = __builtin_ctz(FFT_SIZE) % 3 != 2;
+    if (skipped)
+        start_blocks(values, end, apart);
     for (; values != end; values += 7 * apart) {
-        values++;
-        for (int angle = step; angle != FFT_SIZE / 8; angle += step, values++) {
+        values += skipped;
+        for (int angle = skipped * step; angle != FFT_SIZE / 8; angle += step, values++) {
             phasor bins[8];
             eight_points(values, apart, bins);
             EACH_OF_EIGHT(bin) {
