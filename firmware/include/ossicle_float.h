@@ -18,6 +18,18 @@
 #define OSSICLE_FLOAT_REGISTER "+r"
 #endif
 
+/* Helium takes a subnormal number for zero, which no 16-bit result shows unless a layer divides by it. */
+#if defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2 && !defined(OSSICLE_NO_ASSEMBLY)
+#define OSSICLE_FLOAT_HELIUM
+
+/* Runs `steps` on `count` values, four at a time, as it moves the pointers %[from] and %[to]. */
+#define OSSICLE_CONVERT_LANES(steps, target, source, count, factor)                                          \
+    __asm__ volatile("dlstp.32 lr, %[length]\n1:\n" steps "letp lr, 1b"                                      \
+                     : [to] "+r"(target), [from] "+r"(source)                                                \
+                     : [length] "r"(count), [gain] "r"(ossicle_float_bits(factor))                           \
+                     : "q0", "lr", "memory")
+#endif
+
 /* The compiler cannot see through this, so it can neither fuse nor reorder the operations round it. */
 OSSICLE_INLINE float ossicle_rounded(float value) {
     __asm__("" : OSSICLE_FLOAT_REGISTER(value));

@@ -2,6 +2,17 @@
 OSSICLE_FAST_CODE OSSICLE_NOINLINE static void float_product(const float *weight, const float *vector,
                                                              int depth, int rows, float *sums) {
     for (int row = 0; row < rows; row += 4, sums += 4) {
+#ifdef OSSICLE_FLOAT_HELIUM
+        typedef float vector_of_four __attribute__((vector_size(16)));
+        vector_of_four four, term;
+        __asm__ volatile("vldrw.u32 %q0, [%1], #16" : "=w"(four), "+r"(weight) : : "memory");
+#pragma GCC unroll 8
+        for (int index = 0; index < depth; index++)
+            __asm__ volatile("vldrw.u32 %q1, [%2], #16\n vmul.f32 %q1, %q1, %3\n vadd.f32 %q0, %q0, %q1"
+                             : "+w"(four), "=&w"(term), "+r"(weight)
+                             : "r"(ossicle_load32(vector + index)));
+        __asm__ volatile("vstrw.32 %q0, [%1]" : : "w"(four), "r"(sums) : "memory");
+#else
         float first = weight[0], second = weight[1], third = weight[2], fourth = weight[3];
         weight += 4;
 #pragma GCC unroll 8
@@ -16,5 +27,6 @@ OSSICLE_FAST_CODE OSSICLE_NOINLINE static void float_product(const float *weight
         sums[1] = second;
         sums[2] = third;
         sums[3] = fourth;
+#endif
     }
 }

@@ -68,6 +68,7 @@ def test_random_layers_are_exact_with_helium(decades):
     nodes = [
         *one_of_each(rng),
         recurrent(rng, Gru, 37, 6, 50),
+        recurrent(rng, Lstm, 7, 4, 5, cell_limit=0.5),
         recurrent(rng, Gru, 2, 70, 131),
         recurrent(rng, Lstm, 1, 5, 345),
         scan(rng, 3, 64),
@@ -82,6 +83,7 @@ def test_large_layers_and_ragged_tiles_are_exact(tmp_path):
     nodes = [
         recurrent(rng, Lstm, 1, 5, 345),
         recurrent(rng, Gru, 37, 6, 50),
+        recurrent(rng, Lstm, 7, 4, 5, cell_limit=0.5),
         recurrent(rng, Gru, 45, 3, 49, axis="positions"),
         recurrent(rng, Gru, 2, 700, 3),
         scan(rng, 3, 64),
