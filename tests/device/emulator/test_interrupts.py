@@ -1,5 +1,7 @@
 """The NVIC, SysTick, the watchdog and the panel, against what Arm's and ST's manuals promise."""
 
+import time
+
 import pytest
 from tiny_firmware import build_program, read_words, running
 
@@ -131,6 +133,17 @@ def test_time_passes_only_for_the_host_so_that_a_run_repeats_exactly(elf):
     first = converse()
     assert first == converse()
     assert first[0] == pytest.approx(0.5 + 12e-3 + 10 * 4e-5, abs=1e-4)
+
+
+def test_time_pauses_after_a_request_that_is_never_answered(elf):
+    bench = Bench()
+    with running(elf, number("panel"), bench=bench) as (_, port):
+        port.read(2)
+        port.write(b"?")
+        while bench.seconds < 0.5:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        assert bench.seconds == pytest.approx(0.503, abs=0.003)
 
 
 def test_a_hungry_watchdog_resets_the_chip_and_says_so(elf):

@@ -23,6 +23,8 @@
 #define WAITING_POLLS 3u
 #define WAITING_INSTRUCTIONS 100u
 #define IDLE_MILLISECONDS 100
+/* A request with no answer after so many was lost, and the host must get its turn to repeat it. */
+#define PATIENT_TURNAROUNDS 500u
 
 static bool port_ready(const machine *self, short event, int milliseconds) {
     struct pollfd watched[] = {{.fd = self->port, .events = event}, {.fd = self->wake, .events = POLLIN}};
@@ -115,9 +117,14 @@ void usart_await_host(machine *self, bool blocking) {
 /* A firmware that has answered, and now waits for something other than its transmitter, has said its piece.
  */
 void usart_rest(machine *self) {
-    const shared *board = self->shared;
+    shared *board = self->shared;
     usart *line = &self->usart;
     line->fruitless_polls = 0;
+    if (board->turnaround && line->owes_answer &&
+        board->cycles > line->next_arrival + (uint64_t)PATIENT_TURNAROUNDS * board->turnaround) {
+        line->owes_answer = false;
+        board->last_sent = line->all_sent = board->cycles;
+    }
     if (board->turnaround && !line->owes_answer && !line->hosts_turn &&
         !(wakers(self) & (ALL_SENT | ROOM_TO_SEND | FIFO_EMPTY))) {
         line->hosts_turn = line->all_sent + board->turnaround;
