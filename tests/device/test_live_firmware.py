@@ -81,7 +81,7 @@ def test_it_runs_from_power_on_with_no_host_and_sleeps(powered, specimen):
     assert not run.played()[:LAG].any()
     assert (status.late_hops, status.overruns, status.clock_stops, status.watchdog_resets) == (0, 0, 0, 0)
     assert 0 < status.load <= status.worst_load < 0.02
-    assert run.bench.asleep_seconds > 0.95 * run.since_power_on(0.7) - 0.2
+    assert run.bench.asleep_seconds > 0.95 * (run.bench.seconds - run.source.started)
     assert {run.is_lit("green", at) for at in (0, 0.5)} == {False, True}
     assert not run.is_lit("red", 0.6) and not run.is_lit("yellow", 0.6)
 

@@ -156,7 +156,9 @@ def test_a_hungry_watchdog_resets_the_chip_and_says_so(elf):
         port.write(bytes([number("watchdog")]))
         assert port.read(1) == b"."
         assert read_words(port, 1) == [1 << 26]
-    (lit, _), (dark, _), *_ = bench.levels("PB0")
+        port.read(1)
+    (lit, _), (dark, _), (_, lit_at_the_end) = bench.levels("PB0")
+    assert lit_at_the_end
     assert dark - lit == pytest.approx(0.2 + 0.05, abs=1e-4)
 
 

@@ -57,8 +57,7 @@ class Bench:
         """Lets that much time pass.
 
         Otherwise it passes only until the firmware first waits, and from each request on the serial port
-        until 1 ms after its answer, or 0.5 s with none.
-        So a run is the same however slow the computer is.
+        until 1 ms after its answer, or 0.5 s with none. So a run is the same however slow the computer is.
         """
         with self._progress:
             self._until = max(self._until, self.timeline.hosts_turn) + seconds

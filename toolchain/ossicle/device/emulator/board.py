@@ -200,7 +200,8 @@ class EmulatedBoard:
             while self._powered and not self._failure:
                 self._run_until_reset()
                 self._chip.catch_up()
-                self._chip = self._new_chip(lambda: False, self._chip)
+                if self._powered:
+                    self._chip = self._new_chip(lambda: False, self._chip)
         except Exception as error:
             self._fail(error)
         self._bench.power_off(self._failure)
