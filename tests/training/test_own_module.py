@@ -12,7 +12,7 @@ import torch
 from test_own_family import BRIEFLY, code, deployed_elsewhere  # noqa: F401
 
 from ossicle.api import InputError, Report, open_engine, profile
-from ossicle.audio.recording import DEMO_MIC
+from ossicle.audio.recording import DEMO, DEMO_MIC
 from ossicle.cli.main import main
 from ossicle.formats.onnx.streaming import agreement_db
 from ossicle.models.enhancer import load_enhancer
@@ -59,6 +59,9 @@ def test_the_example_trains_on_speech_alone_and_deploys_without_its_code(code, r
     assert (report.widths["gru"].dense, report.widths["gru"].pruned) == (96, 58)
     with pytest.raises(InputError, match="code is not run"):
         profile(run, prune=0.7, timing_only=True)
+    (run / "recipe.toml").write_text((run / "recipe.toml").read_text().replace("log-power", "magnitude"))
+    with pytest.raises(InputError, match=r"trained with another \[frontend\]"):
+        profile(run)
 
 
 def test_a_module_that_looks_ahead_is_refused_before_any_data_is_read(code, tmp_path, capsys):  # noqa: F811
@@ -72,3 +75,27 @@ def test_a_module_that_looks_ahead_is_refused_before_any_data_is_read(code, tmp_
     )
     assert "is not causal" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "front_end",
+    [
+        'hears = ["mic", "body"]\ninput = "spectrum"\noutput = "complex-mask"\nwindow = 200\nhop = 80',
+        'hears = ["body"]\ninput = "waveform"\noutput = "waveform"\nwindow = 128\nhop = 64',
+    ],
+    ids=["both", "body"],
+)
+def test_a_module_that_hears_the_sensor_runs_as_it_was_trained(code, recordings, tmp_path, front_end):  # noqa: F811
+    shutil.copytree(EXAMPLE, code / "mask_gru")
+    recipe, run = tmp_path / "mine.toml", tmp_path / "run"
+    model = 'family = "mask_gru:MaskGru"\nmemory = 8'
+    recipe.write_text(
+        f'version = 1\nname = "x"\n[model]\n{model}\n[frontend]\n{front_end}\n[training]\nclip_seconds = 0.75'
+    )
+    train = ["train", str(recipe), "--data", str(recordings), "--prune", "0", "--out", str(run)]
+    assert main([*train, *BRIEFLY]) == 0
+    trained = load_enhancer(StoredModel(find_model(run).recipe.imported(), run), 0)
+    signals = [each[:8000] for each in DEMO.read(16000, trained.front_end.hears)]
+    with torch.no_grad(), open_engine(run, "int") as engine:
+        expected = trained(*(torch.from_numpy(each)[None] for each in signals))[0].numpy()
+        assert agreement_db(expected, engine.enhance(*signals)) > 30

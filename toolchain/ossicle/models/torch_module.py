@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ossicle.models.frontends.framing import FramingOptions
 from ossicle.models.own_network import OwnNetwork
 from ossicle.models.registry import source_of_class
 from ossicle.support.cache import digest
@@ -45,6 +46,7 @@ class ExportNotes(BaseModel):
     """What the ONNX file of a module holds as its doc string."""
 
     version: Literal[1] = 1
+    frontend: FramingOptions
     state: dict[str, str]
     widths: dict[str, tuple[int, int]]
 

@@ -1,5 +1,6 @@
 """Makes a Model of a user's own network and the [frontend] that its recipe puts round it."""
 
+import re
 import shutil
 import tempfile
 from dataclasses import replace
@@ -46,7 +47,14 @@ def wrapped_model(stored: StoredModel, table: Imported, spec: ModelSpec) -> Mode
         min_accuracy_db=table.min_accuracy if spec.min_accuracy_db is None else spec.min_accuracy_db,
         activation_bits=spec.activation_bits or stored.recipe.deployment.activation_bits,
     )
-    graph = import_model(spec.location, spec.state, spec.shapes, spec.constants)
+    try:
+        graph = import_model(spec.location, spec.state, spec.shapes, spec.constants)
+    except InputError as error:
+        if not re.search("--(state|shape|constant)", str(error)):
+            raise
+        raise InputError(
+            f"{error}\nA recipe has those options in [model], as in shape = {{x = [1, 257]}}"
+        ) from error
     try:
         front_end = _fitted(table.front_end(stored.recipe.frontend), graph, table)
     except ValueError as error:
@@ -83,6 +91,8 @@ def module_model(stored: StoredModel, ratio: float, spec: ModelSpec) -> Model:
         if not (file := stored.module_path(ratio)).is_file():
             raise InputError(f"{file} is missing: repeat the command that trained it, which will export it")
     notes, gain = ExportNotes.of_file(file), load_trained(stored, ratio).sensor_gain_db or 0
+    if notes.frontend != stored.recipe.frontend:
+        raise InputError(f"{file} was trained with another [frontend] table than that of {stored.name}")
     table = Imported(
         family="imported", file=str(file), state=notes.state, layout="planes", sensor_gain_db=gain
     )

@@ -36,7 +36,7 @@ class ModuleOnClips(nn.Module):
     @torch.enable_grad()
     def __init__(self, table: TorchModule, framing: FramingOptions) -> None:
         super().__init__()
-        self.table, usual = table, table.front_end(framing)
+        self.table, self.framing, usual = table, framing, table.front_end(framing)
         self.input_size = usual.inputs[INPUT].size
         self.module = _made(table, {"inputs": self.input_size, "outputs": usual.output.size})
         # Arguments after the first are taken for state, which None starts afresh.

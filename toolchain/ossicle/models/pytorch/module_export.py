@@ -84,7 +84,9 @@ def export_module(network: ModuleOnClips, dense_widths: dict[str, int], path: Pa
         onnx.helper.make_tensor_value_info(OUTPUT, onnx.TensorProto.FLOAT, (1, 1, expected.shape[-1]))
     )
     widths = {name: (dense_widths[name], width) for name, width in network.widths().items()}
-    model.doc_string = ExportNotes(state=graph.feedback, widths=widths).model_dump_json()
+    model.doc_string = ExportNotes(
+        frontend=network.framing, state=graph.feedback, widths=widths
+    ).model_dump_json(exclude_none=True)
     with atomic.replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
         (found,) = Interpreter(import_onnx(scratch, graph.feedback)).run([clip[0].numpy()])
