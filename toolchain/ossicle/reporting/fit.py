@@ -12,7 +12,7 @@ from ossicle.reporting.units import format_quantity, format_size
 
 
 class Candidate(Record):
-    """One build of one model at one ratio. It has no figures if it was too large to link."""
+    """One build of one model at one ratio. It has no figures if it was refused, say as too large to link."""
 
     model: str
     prune: float
@@ -100,7 +100,7 @@ class Fit(Record):
     def _row(self, each: Candidate, metrics: list[str]) -> list[str]:
         scores = (each.quality.get(metric) for metric in metrics)
         over = dict.fromkeys(limit.name.removesuffix(" (estimate)") for limit in each.broken)
-        result = "fits" if each.fits else f"over: {', '.join(over) or 'memory'}"
+        result = "fits" if each.fits else f"over: {', '.join(over)}" if over else "does not build"
         return [
             each.title,
             "trained" if each.trained else "stand-in",

@@ -48,10 +48,8 @@ class FineTuner:
             torch.manual_seed(0)
             mixer = self._data.validation_mixer(torch.device("cpu"))
             drawn = replace(mixer, recipe=recipe.model_copy(update={"training": training})).draw(SCORED_CLIPS)
-        return [
-            HeldOutClip(
-                *(None if signal is None else signal[index].numpy() for signal in (drawn.body, drawn.mic)),
-                clean=clean.numpy(),
-            )
-            for index, clean in enumerate(drawn.clean)
-        ]
+        bodies, mics = (
+            [None] * SCORED_CLIPS if signals is None else signals.numpy()
+            for signals in (drawn.body, drawn.mic)
+        )
+        return list(map(HeldOutClip, bodies, mics, drawn.clean.numpy()))
