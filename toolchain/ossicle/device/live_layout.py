@@ -105,7 +105,7 @@ class LiveLayout:
         # The receiver paces the hops, so it takes a slot even when none is heard.
         slots = sorted(each.slot for each in in_slots.values()) or [0]
         watchdog_hops = _WATCHDOG_SECONDS * self.rate / self.hop
-        settings = _plain_settings(prefix) | {
+        settings: dict[str, Any] = _plain_settings(prefix) | {
             "rate": self.rate,
             "hop": self.hop,
             "bus_rate": self.bus_rate,

@@ -107,7 +107,9 @@ class LiveLink:
         expected = None
         while True:
             number, samples = self._next_block()
-            yield HeardBlock(*samples.reshape(2, self.hop), after_gap=expected not in (None, number))
+            yield HeardBlock(
+                samples[: self.hop], samples[self.hop :], after_gap=expected not in (None, number)
+            )
             expected = number + 1
 
     def _next_block(self) -> tuple[int, NDArray[np.int16]]:
