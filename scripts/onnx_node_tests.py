@@ -28,7 +28,8 @@ from ossicle.support import atomic
 from ossicle.support.errors import InputError
 
 FLOAT_SHARE, INTEGER_SHARE = 0.001, 0.03
-_BATCH = 60
+_LAYERS_AT_ONCE = 250
+"""In one C file. The memory plan takes time by their square."""
 _NO_COMPUTATION = {
     *("BlackmanWindow", "Constant", "ConstantOfShape", "EyeLike", "HammingWindow", "HannWindow", "IsNaN"),
     *("MelWeightMatrix", "Range", "Shape", "Size", "Bernoulli", "ImageDecoder", "TfIdfVectorizer"),
@@ -128,32 +129,35 @@ def as_one(networks: list[CompiledNetwork]) -> CompiledNetwork:
     return CompiledNetwork(graph, None, kernels, "portable", "model", 0, 0)
 
 
-def passed_in_c(cases: list[NodeCase], folder: Path) -> list[NodeCase]:
+def check_c(networks: list[CompiledNetwork], inputs: list[Array]) -> None:
+    whole = as_one(networks)
+    for found, wanted in zip(
+        HostNetwork(whole).run(inputs), Interpreter(whole.graph).run(inputs), strict=True
+    ):
+        np.testing.assert_array_equal(found, wanted)
+
+
+def passed_in_c(cases: list[NodeCase], folder: Path) -> Iterator[NodeCase]:
     """Those that mean what they should. Their C must give the interpreter's bits, in either form."""
-    passed, networks, inputs = [], [], []
+    networks, inputs = [], []
     for case in cases:
         with suppress(AssertionError):
             if graph := next(case.imports(folder), None):
                 case.check_meaning(graph)
                 builds = [case.compiled(graph, in_float) for in_float in (True, False)]
                 steps = list(map(case.check_arithmetic, [graph] * 2, builds, (FLOAT_SHARE, INTEGER_SHARE)))
-                passed.append(case)
                 networks += builds
                 inputs += steps[0] + steps[1]
-    if networks:
-        whole = as_one(networks)
-        for found, wanted in zip(
-            HostNetwork(whole).run(inputs), Interpreter(whole.graph).run(inputs), strict=True
-        ):
-            np.testing.assert_array_equal(found, wanted)
-    return passed
+                yield case
+        if networks and (case is cases[-1] or sum(len(each.kernels) for each in networks) > _LAYERS_AT_ONCE):
+            check_c(networks, inputs)
+            networks, inputs = [], []
 
 
 def main() -> None:
     cases = node_cases()
     with tempfile.TemporaryDirectory() as folder:
-        batches = (cases[start : start + _BATCH] for start in range(0, len(cases), _BATCH))
-        passed = Counter(case.operator for batch in batches for case in passed_in_c(batch, Path(folder)))
+        passed = Counter(case.operator for case in passed_in_c(cases, Path(folder)))
     totals = sorted(Counter(case.operator for case in cases).items())
     counts = ", ".join(f"`{name}`\N{NO-BREAK SPACE}{passed[name]}/{total}" for name, total in totals)
     text = textwrap.fill(

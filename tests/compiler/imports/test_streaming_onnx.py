@@ -83,17 +83,25 @@ def gated_fusion(net, mic, body):
     return gate, gate * mic + (1 - gate) * body
 
 
+def residual_streams(net, mic, body):
+    body = body + net.join(torch.cat([mic, body], 1))
+    return mic + net.own(body), body
+
+
 def two_stages(net, mic, body):
     first = torch.tanh(net.own(mic))
     return net.join(torch.cat([body, first], 1)), first
 
 
 @pytest.mark.parametrize(
-    "forward", [gated_fusion, two_stages, lambda net, mic, body: (mic * body, body + mic)]
+    "forward", [gated_fusion, two_stages, residual_streams, lambda net, mic, body: (mic * body, body + mic)]
 )
-def test_a_second_signal_is_not_taken_for_state(forward, tmp_path):
+@pytest.mark.parametrize(
+    "names", ["mic_in body_in mic_out body_out", "mic body enhanced body_out", "p q y z"]
+)
+def test_a_second_signal_is_not_taken_for_state(forward, names, tmp_path):
     network = Net(forward, join=nn.Linear(16, 8), own=nn.Linear(8, 8))
-    names = {"input_names": ["mic_in", "body_in"], "output_names": ["mic_out", "body_out"]}
+    names = {"input_names": names.split()[:2], "output_names": names.split()[2:]}
     assert import_model(export(network, [(1, 8)] * 2, tmp_path / "m.onnx", **names)).feedback == {}
 
 

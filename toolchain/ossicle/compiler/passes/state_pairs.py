@@ -16,35 +16,16 @@ from ossicle.compiler.passes.scans import find_scans
 from ossicle.compiler.tensor import Array, Tensor, bare_shape
 
 _STATE_WORDS = {
-    *(
-        "state",
-        "states",
-        "cache",
-        "caches",
-        "hidden",
-        "cell",
-        "memory",
-        "mem",
-        "history",
-        "buffer",
-        "buffers",
-        "buf",
-    ),
-    *("context", "carry", "kv", "h", "c", "hx", "cx"),
+    *("state", "states", "cache", "caches", "hidden", "cell", "memory", "mem", "history"),
+    *("buffer", "buffers", "buf", "context", "carry", "kv", "h", "c", "hx", "cx"),
+}
+_SIGNAL_WORDS = {
+    *("mic", "body", "bone", "accel", "imu", "audio", "signal", "speech", "noisy", "mix", "spec", "spectrum"),
+    *("far", "near", "ref", "reference", "echo", "left", "right", "speaker"),
 }
 _TIME_WORDS = {
-    "next",
-    "new",
-    "updated",
-    "present",
-    "prev",
-    "previous",
-    "old",
-    "last",
-    "past",
-    "init",
-    "initial",
-    "final",
+    *("next", "new", "updated", "present", "final"),
+    *("prev", "previous", "old", "last", "past", "init", "initial"),
 }
 _SIDE_WORDS = {"in", "input", "out", "output", *_TIME_WORDS}
 _LEAST_KEPT = 0.8
@@ -56,66 +37,73 @@ def find_state_pairs(graph: Graph, names: Mapping[str, str] | None = None) -> di
 
     A file that shuffles its inputs and outputs gives `names`: what their author called them, where it knows.
     """
-    in_order, names = names is None, names or {}
-    pairs: dict[Tensor, Tensor] = {}
+    search = _Search(graph, names)
+    structure = _Structure(graph) if len(graph.inputs) > 1 and not graph.is_quantised else None
+    if structure:
+        search.take(structure.closes_loop)
+    search.take(search.is_named_as_state)
+    search.take(search.is_named_alike, is_weak=True)
+    if structure:
+        search.take(structure.carries_on, is_weak=True)
+    while names is None and search.take(search.is_beside_pair, is_weak=True):
+        pass
+    return {stored: search.pairs[stored] for stored in graph.inputs if stored in search.pairs}
 
-    def take(is_pair: Callable[[Tensor, Tensor], bool]) -> None:
+
+class _Search:
+    def __init__(self, graph: Graph, names: Mapping[str, str] | None) -> None:
+        self._graph, self._in_order, self._names = graph, names is None, names or {}
+        self.pairs: dict[Tensor, Tensor] = {}
+
+    def take(self, is_pair: Callable[[Tensor, Tensor], bool], is_weak: bool = False) -> bool:
+        """Weak evidence never takes the first input or output, nor an input that is named as a signal."""
+        inputs, outputs, known = self._graph.inputs, self._graph.outputs, len(self.pairs)
+        first = int(is_weak and self._in_order)
         # From the end, since a layer's result is often given twice: first as a result, and then as state.
-        for stored in reversed(graph.inputs):
-            for written in reversed(graph.outputs):
-                is_free = stored not in pairs and written not in pairs.values()
-                fits = bare_shape(stored.shape) == bare_shape(written.shape) and len(pairs) + 1 < len(
-                    graph.inputs
-                )
+        for stored in reversed(inputs[first:]):
+            words = set(_words(self._name(stored)))
+            if is_weak and words & _SIGNAL_WORDS and not words & (_STATE_WORDS | _TIME_WORDS):
+                continue
+            for written in reversed(outputs[first:]):
+                is_free = stored not in self.pairs and written not in self.pairs.values()
+                fits = _have_one_shape(stored, written) and len(self.pairs) + 1 < len(inputs)
                 if is_free and fits and is_pair(stored, written):
-                    pairs[stored] = written
+                    self.pairs[stored] = written
+        return len(self.pairs) > known
 
-    def is_beside_pair(stored: Tensor, written: Tensor) -> bool:
-        """A setting and a score may well come next, and both be one number."""
-        old, new = graph.inputs.index(stored), graph.outputs.index(written)
-        sides = (-1, 1) if is_unlike_signal(stored) else (-1,)
-        return (
-            min(old, new) > 0
-            and (stored.size > 1 or depends(stored, written))
-            and any(
-                pairs.get(graph.inputs[old + side]) is graph.outputs[new + side]
-                for side in sides
-                if old + side < len(graph.inputs) and new + side < len(graph.outputs)
-            )
-        )
+    def is_named_as_state(self, stored: Tensor, written: Tensor) -> bool:
+        old, new = self._name(stored), self._name(written)
+        says_so = _STATE_WORDS.intersection(_words(old)) or _TIME_WORDS.intersection(_words(f"{old} {new}"))
+        is_first = self._in_order and stored is self._graph.inputs[0]
+        return bool(says_so) and _are_alike(old, new) and not is_first
 
-    def is_named_pair(stored: Tensor, written: Tensor) -> bool:
-        old, new = (names.get(tensor.name, tensor.name) for tensor in (stored, written))
-        first, second = _stem(old), _stem(new)
-        is_state = not _STATE_WORDS.isdisjoint(first) or not _TIME_WORDS.isdisjoint(_words(f"{old} {new}"))
-        if in_order and (stored is graph.inputs[0]):
+    def is_named_alike(self, stored: Tensor, written: Tensor) -> bool:
+        """Unless that is only how this file names its signals."""
+        signal, result = self._graph.inputs[0], self._graph.outputs[0]
+        is_habit = _have_one_shape(stored, signal) and _are_alike(signal.name, result.name)
+        is_word = any(map(str.isalpha, _stem(stored.name)))
+        return self._in_order and is_word and _are_alike(stored.name, written.name) and not is_habit
+
+    def is_beside_pair(self, stored: Tensor, written: Tensor) -> bool:
+        inputs, outputs = self._graph.inputs, self._graph.outputs
+        # A setting and a score may well come next, and both be one number.
+        if stored.size == 1 and all(
+            stored not in node.inputs for node in needed_nodes(self._graph, [written])
+        ):
             return False
-        # Where the signal's own names are not alike, those that are can only be state.
-        is_odd = is_unlike_signal(stored) or not _are_alike(
-            *(_stem(each[0].name) for each in (graph.inputs, graph.outputs))
+        old, new = inputs.index(stored), outputs.index(written)
+        return any(
+            self.pairs.get(inputs[old + side]) is outputs[new + side]
+            for side in ((-1,) if _have_one_shape(stored, inputs[0]) else (-1, 1))
+            if old + side < len(inputs) and new + side < len(outputs)
         )
-        is_word = any(map(str.isalpha, first)) and in_order and is_odd
-        return _are_alike(first, second) and (is_state or is_word)
 
-    def is_later(stored: Tensor, written: Tensor) -> bool:
-        return not in_order or (stored is not graph.inputs[0] and written is not graph.outputs[0])
+    def _name(self, tensor: Tensor) -> str:
+        return self._names.get(tensor.name, tensor.name)
 
-    def depends(stored: Tensor, written: Tensor) -> bool:
-        return any(stored in node.inputs for node in needed_nodes(graph, [written]))
 
-    def is_unlike_signal(stored: Tensor) -> bool:
-        return bare_shape(stored.shape) != bare_shape(graph.inputs[0].shape)
-
-    if len(graph.inputs) > 1 and not graph.is_quantised:
-        structure = _Structure(graph)
-        take(structure.closes_loop)
-        take(lambda stored, written: is_later(stored, written) and structure.carries_on(stored, written))
-    take(is_named_pair)
-    known = 0
-    while known < len(pairs) and in_order:
-        known = len(pairs)
-        take(is_beside_pair)
-    return {stored: pairs[stored] for stored in graph.inputs if stored in pairs}
+def _have_one_shape(first: Tensor, second: Tensor) -> bool:
+    return bare_shape(first.shape) == bare_shape(second.shape)
 
 
 def _words(name: str) -> list[str]:
@@ -126,10 +114,10 @@ def _stem(name: str) -> list[str]:
     return [word for word in _words(name) if word not in _SIDE_WORDS]
 
 
-def _are_alike(stored: list[str], written: list[str]) -> bool:
-    """As `cache_2` and `cache_2`, `state` and `stateN`, or `h0` and `hn`."""
-    stem = "".join(stored)
-    return bool(stem) and (stored == written or "".join(written) == stem.removesuffix("0") + "n")
+def _are_alike(stored: str, written: str) -> bool:
+    """As `cache_in_2` and `cache_out_2`, `state` and `stateN`, or `h0` and `hn`."""
+    old, new = _stem(stored), _stem(written)
+    return bool(old) and (old == new or "".join(new) == "".join(old).removesuffix("0") + "n")
 
 
 class _Structure:
@@ -188,10 +176,10 @@ class _Structure:
         kept, rest = factored(self._algebra.terms(new), old)
         require(len(kept) == 1 and not kept[0].factors and rest)
         shares = kept[0].coefficient
-        require(
-            shares.min() >= _LEAST_KEPT
-            and (shares.max() < 1 or (shares.max() == 1 and not self._has_input(rest)))
-        )
+        # A second signal with a residual added looks the same, but has the first one's size.
+        is_signal = old.size == self._algebra.graph.inputs[0].size and factors_of(rest)
+        is_total = not is_signal and not self._has_input(rest)
+        require(shares.min() >= _LEAST_KEPT and (shares.max() < 1 or (shares.max() == 1 and is_total)))
 
     def _holds_last_hop(self, old: Array, new: Array) -> bool:
         """Whether a convolution reads them as the same channels at neighbouring places."""
