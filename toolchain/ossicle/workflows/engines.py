@@ -139,9 +139,11 @@ class _TrainingEngine(Engine):
 
 def _uncompiled_network(model: Model, engine: EngineName) -> StreamedNetwork:
     if engine == "float":
+        from ossicle.formats.onnx.streaming import OnnxNetwork
         from ossicle.workflows.source_network import source_network
 
-        return source_network(model.graph)
+        # Our own files need no import to show their state.
+        return OnnxNetwork(model.file) if model.is_own_export else source_network(model.graph)
     from ossicle.formats.tflite.writer import missing_tflite_reason
 
     if reason := missing_tflite_reason():

@@ -6,13 +6,13 @@ import tempfile
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ossicle.audio.files import Samples
 from ossicle.audio.recording import DEMO_BODY
 from ossicle.compiler.graph import Graph
 from ossicle.compiler.importers import import_model
-from ossicle.compiler.tensor import Tensor
+from ossicle.compiler.tensor import Array, Tensor
+from ossicle.formats.library.host_front_end import network_inputs
 from ossicle.models.families.imported import Imported
 from ossicle.models.frontends.fitting import fitted
 from ossicle.models.frontends.plain import PlainFrontEnd, Tensors
@@ -29,9 +29,7 @@ from ossicle.workflows.file_models import model_of_graph
 from ossicle.workflows.samples import recording_identity
 from ossicle.workflows.spec import ModelSpec
 
-if TYPE_CHECKING:
-    from ossicle.compiler.tensor import Array
-
+_MADE_UP_NOTE = "calibrated on synthetic speech; --calibration takes recordings of your own"
 _SOURCES = ("workflows/wrapping.py", "workflows/calibration_audio.py", "audio", "formats/library", FIRMWARE)
 
 
@@ -69,9 +67,7 @@ def wrapped_model(stored: StoredModel, table: Imported, spec: ModelSpec) -> Mode
     model = model_of_graph(
         spec, graph, lambda gain: _features(front_end, graph, sound() * gain), digest(settings)
     )
-    notes = ["calibrated on synthetic speech; --calibration takes recordings of your own"] * (
-        not (recordings or graph.is_quantised)
-    )
+    notes = [] if recordings or graph.is_quantised else [_MADE_UP_NOTE]
     return replace(
         model,
         name=stored.name,
@@ -131,9 +127,7 @@ def _fitted(front_end: PlainFrontEnd, graph: Graph, table: Imported) -> PlainFro
     return replace(found, taken=taken, given=given, sensor_gain_db=table.sensor_gain_db)
 
 
-def _features(front_end: PlainFrontEnd, graph: Graph, sound: Samples) -> list["Array"]:
-    from ossicle.formats.library.host_front_end import network_inputs
-
+def _features(front_end: PlainFrontEnd, graph: Graph, sound: Samples) -> list[Array]:
     arrays = zip(graph.inputs, network_inputs(front_end, list(sound)), strict=True)
     shaped = [(tensor, values.reshape(-1, *tensor.shape)) for tensor, values in arrays]
     return [tensor.format.quantise(values) if graph.is_quantised else values for tensor, values in shaped]

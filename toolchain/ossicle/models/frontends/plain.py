@@ -135,7 +135,7 @@ class PlainFrontEnd(FrontEnd):
         return np.interp(np.arange(self.framing.bins + 1), centres, np.arange(len(centres)))
 
     def scalars(self) -> Scalars:
-        scalars = super().scalars() | {
+        scalars: Scalars = {
             "takes": f"AS_{self.options.input}".upper().replace("-", "_"),
             "gives": f"AS_{self.options.output}".upper().replace("-", "_"),
             "takes_mels": int(self.options.input == "mel"),
@@ -152,7 +152,7 @@ class PlainFrontEnd(FrontEnd):
         for side, tensors in (("input", self.taken), ("output", self.given)):
             number = "float" if tensors.number_type == "float32" else f"{tensors.number_type}_t"
             scalars |= {f"{side}_length": tensors.length, f"{side}_number": number}
-        return scalars
+        return super().scalars() | scalars
 
     def tables(self) -> dict[str, Lookup]:
         tables = {
