@@ -1,7 +1,7 @@
 # make deploy [BOARD=nucleo-h753zi] [MODEL=launet-v2] [EMULATE=1] [LIVE=1] [WIRING=taps] [DATA=...] [NOISE=...]
 # make test
 # make crosscheck [MODELS='duet launet-v2']
-# make bench [TFLITE=folder] [UPDATE=1]
+# make bench [TFLITE=folder] [IMPORTS=folder] [UPDATE=1]
 # Each first installs what it needs. `make setup` installs every extra.
 
 MODEL ?= launet-v2
@@ -47,7 +47,7 @@ crosscheck:
 	@$(BIN)/python scripts/crosscheck.py $$MODELS
 
 bench: setup
-	@$(BIN)/python scripts/bench.py $(if $(UPDATE),--update-docs) $${TFLITE:+"$$TFLITE"}
+	@$(BIN)/python scripts/bench.py $(if $(UPDATE),--update-docs) $${TFLITE:+"$$TFLITE"} $${IMPORTS:+--imports "$$IMPORTS"}
 
 setup:
 	@EXTRAS=all scripts/setup.sh

@@ -1,6 +1,7 @@
 """`make bench`: both back ends on the emulated board, beside the peers' figures and our targets."""
 
 import argparse
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -8,12 +9,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from bench_imports import FLOAT_C, SETTINGS, samples_for
 from bench_models import MODELS
 from tflite_builder import Builder
 
 from ossicle import api
 from ossicle.audio.files import read_audio, write_audio
 from ossicle.audio.recording import DEMO_BODY, DEMO_MIC
+from ossicle.compiler.importers import SUFFIXES, import_model
+from ossicle.compiler.target import load_core
+from ossicle.device import qemu
+from ossicle.device.site import Site
 from ossicle.models.store import shipped_names
 from ossicle.reporting.gates import markdown_table
 from ossicle.reporting.report import Report
@@ -63,7 +70,7 @@ FIGURES: dict[str, Callable[[Report], float]] = {
     ),
     "whole hop, cycles for 16 ms": lambda report: report.total.cycles_max * 16 / report.hop_ms,
     "whole hop, instructions": lambda report: report.total.instructions_mean,
-    "whole hop, cycles a second": lambda report: report.total.cycles_mean * 1000 / report.hop_ms,
+    "worst hop, cycles a second": lambda report: report.total.cycles_max * 1000 / report.hop_ms,
     "flash, KiB": lambda report: report.flash_bytes / 1024,
     "RAM, KiB": lambda report: report.ram_bytes / 1024,
     "latency, ms": lambda report: report.latency_ms,
@@ -83,7 +90,7 @@ TARGETS = [
     ("duet pruned", "flash, KiB", 150, None),
     ("duet pruned", "RAM, KiB", 150, None),
     ("duet pruned", "latency, ms", 48, None),
-    ("duet-wide pruned", "whole hop, cycles a second", 64_000_000, None),
+    ("duet-wide pruned", "worst hop, cycles a second", 64_000_000, None),
     ("duet-wide pruned", "flash, KiB", 200, None),
     ("duet-wide pruned", "RAM, KiB", 64, None),
     ("duet-wide pruned", "latency, ms", 22.5, None),
@@ -95,24 +102,58 @@ TARGETS = [
     ("pretrainedResnet_quant", "cycles a MAC", 0.91, 0.91),
     ("ad01_int8", "inference, instructions", 380_000, None),
     ("dtln_noise_suppression", "inference, instructions", 550_000, None),
+    ("MobileNet v1 0.25, 60% of late filters zero", "inference, instructions", 8_490_000, None),
+    *((name, "inference, instructions", 1_500_000, None) for name in ("gtcrn.onnx", "gtcrn_simple.onnx")),
+    *((name, "RAM, KiB", 96, None) for name in ("gtcrn.onnx", "gtcrn_simple.onnx")),
+    *((name, "inference, instructions", count / 4, None) for name, count in FLOAT_C.items()),
 ]
 
-Results = dict[str, tuple[Report, Report]]
-"""By model, the reports of `tuned` and `cmsis-nn`."""
+OTHER_CORES = {"M4F": "cortex-m4f", "M33": "cortex-m33", "M55": "cortex-m55"}
+ON_OTHER_CORES = ["duet", "launet-v2", "phoncon-lstm", "phoncon-mamba"]
+PUBLIC_ON_OTHER_CORES = ["kws_ref_model", "pretrainedResnet_quant"]
+
+type Jobs = dict[str, Callable[..., Report]]
+type Results = dict[str, list[Report]]
+"""By model, the report of each back end, with `tuned` first."""
 
 
-def measure(jobs: dict[str, Callable[..., Report]], only: str) -> Results:
+def measure(jobs: Jobs, only: str, backends: tuple[str, ...] = ("tuned", "cmsis-nn")) -> Results:
     results = {}
     for name, job in jobs.items():
         if only in name:
             print(f"Measuring {name}", file=sys.stderr)
-            results[name] = job(backend="tuned"), job(backend="cmsis-nn")
+            results[name] = [job(backend=backend) for backend in backends]
             if inexact := [report.backend for report in results[name] if not report.bit_exact]:
                 raise CheckError(f"{name}: the {inexact[0]} firmware differs from the integer interpreter")
     return results
 
 
-def groups_of_jobs(public: list[Path], scratch: Path) -> dict[str, dict[str, Callable[..., Report]]]:
+def import_jobs(files: list[Path], scratch: Path) -> Jobs:
+    def job(path: Path, backend: str) -> Report:
+        settings, calibration = SETTINGS.get(path.stem, {}), scratch / f"{path.name}.npz"
+        np.savez(calibration, *samples_for(path.stem, import_model(path, **settings)).values())
+        model = api.UserModel(path, calibration, **settings)
+        return api.bench_user_model(model, scratch / "out", backend=backend)
+
+    return {path.name: partial(job, path) for path in files}
+
+
+def other_core_jobs(public: list[Path], scratch: Path) -> Jobs:
+    models = [*(path for path in public if path.stem in PUBLIC_ON_OTHER_CORES), *ON_OTHER_CORES]
+    return {
+        f"{Path(model).stem} on the {label}": partial(
+            api.bench_user_model,
+            api.UserModel(model, timing_only=isinstance(model, str)),
+            scratch / "out",
+            target=Site.choose(core=core),
+        )
+        for model in models
+        for label, core in OTHER_CORES.items()
+        if load_core(core).timing or shutil.which(qemu.PROGRAM)
+    }
+
+
+def groups_of_jobs(public: list[Path], scratch: Path) -> dict[str, Jobs]:
     clip = {"body": scratch / "body.wav", "mic": scratch / "mic.wav"}
     for source, excerpt in zip((DEMO_BODY, DEMO_MIC), clip.values(), strict=True):
         write_audio(excerpt, read_audio(source, RATE)[RATE : 2 * RATE], RATE)
@@ -173,6 +214,33 @@ def back_end_table(title: str, results: Results) -> Table:
     return Table(f"{title} (cycles are estimates)", header, rows)
 
 
+def import_table(results: Results) -> Table:
+    header = ["model", "MACs", "instructions", "cycles", "flash KiB", "RAM KiB", "accuracy dB"]
+    rows = [
+        [
+            name,
+            *(f"{count:,.0f}" for count in (ours.macs, instructions(ours), cycles(ours))),
+            *(f"{size / 1024:.1f}" for size in (ours.flash_bytes, ours.ram_bytes)),
+            "-" if ours.accuracy_db is None else f"{ours.accuracy_db:.1f}",
+            number(peer := FLOAT_C.get(name)),
+            f"{peer / instructions(ours):.2f}x" if peer else "-",
+        ]
+        for name, (ours,) in results.items()
+    ]
+    header += ["float C instructions", "ours fewer by"]
+    return Table("Imported float models (cycles are estimates)", header, rows)
+
+
+def other_core_table(results: Results) -> Table:
+    rows = []
+    for name, reports in results.items():
+        unit, figure = ("cycles", cycles) if cycles(reports[0]) else ("instructions", instructions)
+        tuned, cmsis = map(figure, reports)
+        rows.append([name, unit, f"{tuned:,.0f}", f"{cmsis:,.0f}", f"{cmsis / tuned:.2f}x"])
+    header = ["model", "counted in", "tuned", "cmsis-nn", "fewer by"]
+    return Table("Other cores (cycles are estimates)", header, rows, text_columns=2)
+
+
 def peer_table(results: Results) -> Table:
     header = [
         "model",
@@ -213,16 +281,21 @@ def target_table(results: Results) -> Table:
     return Table("Targets (our cycles are estimates)", header, rows, text_columns=2)
 
 
-def run(folder: Path | None, only: str, update_docs: bool) -> None:
+def run(folder: Path | None, imports: Path | None, only: str, update_docs: bool) -> None:
     public = sorted(folder.glob("*.tflite")) if folder else []
     if folder and not public:
         raise InputError(f"{folder} holds no .tflite files")
-    if update_docs and (only or not public):
-        raise InputError("the docs hold every row: give the public models' folder, and leave out --only")
-    with tempfile.TemporaryDirectory() as scratch:
-        groups = {title: measure(jobs, only) for title, jobs in groups_of_jobs(public, Path(scratch)).items()}
-    everything = {name: pair for results in groups.values() for name, pair in results.items()}
-    tables = [*map(back_end_table, groups, groups.values()), peer_table(everything)]
+    floats = sorted(path for path in imports.rglob("*") if path.suffix in SUFFIXES) if imports else []
+    if update_docs and (only or not public or not floats):
+        raise InputError("the docs hold every row: give the folders of models, and leave out --only")
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        groups = {title: measure(jobs, only) for title, jobs in groups_of_jobs(public, scratch).items()}
+        imported = measure(import_jobs(floats, scratch), only, backends=("tuned",))
+        on_other_cores = measure(other_core_jobs(public, scratch), only)
+    everything = {name: each for results in (*groups.values(), imported) for name, each in results.items()}
+    tables = [*map(back_end_table, groups, groups.values()), import_table(imported)]
+    tables += [other_core_table(on_other_cores), peer_table(everything)]
     print_tables([*tables, target_table(everything)])
     if update_docs:
         text = DOCS.read_text(encoding="utf-8")
@@ -235,6 +308,7 @@ def run(folder: Path | None, only: str, update_docs: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="a folder of int8 .tflite models")
+    parser.add_argument("--imports", type=Path, metavar="FOLDER", help="a folder of float models")
     parser.add_argument("--only", default="", metavar="TEXT", help="only the models whose name holds this")
     parser.add_argument(
         "--update-docs", action="store_true", help=f"also rewrite the tables in docs/{DOCS.name}"

@@ -40,7 +40,7 @@ def pooled_classifier(model):
     return model.softmax(model.dense(model.dense(model.reshape(image, [1, 256]), 84, RELU), 10))
 
 
-def mobilenet(model):
+def mobilenet(model, dead_share=0.0):
     """MobileNet v1 0.25 on 96x96x3"""
     image, channels = model.conv(model.input([1, 96, 96, 3]), 8, (3, 3), (2, 2), fused=RELU), 8
     for stride, outputs in [
@@ -56,8 +56,17 @@ def mobilenet(model):
     ]:
         image = model.conv(image, channels, (3, 3), (stride, stride), fused=RELU, depthwise=True)
         image, channels = model.conv(image, outputs, (1, 1), fused=RELU), outputs
+        if dead_share and outputs >= 128:
+            buffer = model.model.buffers[model.graph.tensors[model.graph.operators[-1].inputs[1]].buffer]
+            buffer.data = buffer.data.copy()
+            buffer.data.reshape(outputs, -1)[: int(dead_share * outputs)] = 0
     pooled = model.pool("AVERAGE_POOL_2D", image, (3, 3), (3, 3))
     return model.softmax(model.dense(model.reshape(pooled, [1, 256]), 2))
+
+
+def mobilenet_with_dead_filters(model):
+    """MobileNet v1 0.25, 60% of late filters zero"""
+    return mobilenet(model, dead_share=0.6)
 
 
 def spectrogram_keywords(model):
@@ -98,6 +107,7 @@ MODELS = [
     odd_separable,
     pooled_classifier,
     mobilenet,
+    mobilenet_with_dead_filters,
     spectrogram_keywords,
     temporal_wake_word,
     sequence_lstm,
