@@ -25,7 +25,7 @@
 /* Runs `steps` on `count` values, four at a time, as it moves the pointers %[from] and %[to]. */
 #define OSSICLE_CONVERT_LANES(steps, target, source, count, factor)                                          \
     __asm__ volatile("dlstp.32 lr, %[length]\n1:\n" steps "letp lr, 1b"                                      \
-                     : [to] "+r"(target), [from] "+r"(source)                                                \
+                     : [to] "+l"(target), [from] "+l"(source)                                                \
                      : [length] "r"(count), [gain] "r"(ossicle_float_bits(factor))                           \
                      : "q0", "lr", "memory")
 #endif

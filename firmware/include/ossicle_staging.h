@@ -99,6 +99,16 @@ OSSICLE_INLINE void ossicle_copy_halves(int16_t *to, const int16_t *from, int co
 
 OSSICLE_INLINE void ossicle_stage_cell(const ossicle_source *source, int16_t *to, const void *from,
                                        int channels) {
+#if defined(__ARM_FEATURE_MVE) && !defined(OSSICLE_NO_ASSEMBLY)
+    if (!source->interleaved && source->bits == 8 && source->repeats == 1 && source->channels >= 4) {
+        __asm__ volatile(
+            "wlstp.16 lr, %2, 2f\n1: vldrb.s16 q0, [%1], #8\n vstrh.16 q0, [%0], #16\n letp lr, 1b\n2:"
+            : "+r"(to), "+l"(from)
+            : "r"(channels)
+            : "q0", "lr", "memory");
+        return;
+    }
+#endif
     if (source->interleaved)
         ossicle_widen(to, from, channels, 0);
     else if (source->bits == 8 || source->repeats > 1 || !source->even || channels == 1)

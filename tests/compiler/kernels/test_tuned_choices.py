@@ -77,6 +77,13 @@ def test_what_a_product_costs_on_the_other_cores(core, figure, limits):
         assert getattr(cost, figure) / node.macs <= limit, node.weight.shape
 
 
+def test_helium_takes_a_depthwise_layer_with_an_odd_number_of_int8_channels():
+    rng, target = np.random.default_rng(0), Target.bare(load_core("cortex-m55"))
+    compiled = side_by_side([layer(rng, (9, 9), [37], 37, (5, 5), depthwise=True, **INT8)], target=target)
+    measured = measure_network(compiled, random_inputs(rng, compiled), board=target)
+    assert measured.bit_exact and measured.total.instructions < 1.3 * compiled.macs
+
+
 def test_routines_have_readable_names_and_the_size_that_they_state():
     rng = np.random.default_rng(1)
     compiled = side_by_side([random_layer(rng) for _ in range(16)])

@@ -1,9 +1,9 @@
 """Chooses which activations have eight bits, for kernels that multiply 16-bit halves.
 
-Each reader must widen an int8 tensor again, so one is worth having only where the arena is fullest. What
-saves time is an 8-bit value in an int16's place, since one multiply then serves two weights as they lie.
-That time is spent on RAM: placement makes fewer copies or, failing all else, recurrent layers take
-fewer positions at a time.
+Each reader must widen an int8 tensor again, so one is worth having only where the arena is fullest. An
+8-bit value in an int16's place saves a little time, since stacked weights need no sum of the inputs.
+That and a little more is spent on RAM: placement makes fewer copies or, failing all else, recurrent
+layers take fewer positions at a time.
 """
 
 from collections.abc import Callable

@@ -15,7 +15,8 @@ from ossicle.compiler.optimise import Optimise
 from ossicle.compiler.passes.eight_bits import quickened_macs
 from ossicle.compiler.target import Target
 
-CYCLES_SAVED_A_NARROW_MAC = 0.06
+# Whoever asks for eight bits wants RAM, so placement may leave this much more waiting for flash.
+STALL_CYCLES_A_NARROW_MAC = 0.06
 # Such a copy saves under a cycle a byte, which is not worth most of a large network's RAM.
 MOST_BYTES_FETCHED_ONCE = {Optimise.SPEED: math.inf, Optimise.BALANCED: 30 * 1024, Optimise.SIZE: 8 * 1024}
 
@@ -29,7 +30,7 @@ class TunedBackend(Backend):
     def lower(self, graph: Graph, target: Target, optimise: Optimise) -> list[Kernel]:
         tuning = Tuning(target, optimise)
         kernels = [_kernel(node, tuning) for node in graph.nodes]
-        spare_cycles = CYCLES_SAVED_A_NARROW_MAC * quickened_macs(graph)
+        spare_cycles = STALL_CYCLES_A_NARROW_MAC * quickened_macs(graph)
         place(graph, kernels, target, optimise, spare_cycles, MOST_BYTES_FETCHED_ONCE[optimise])
         return kernels
 

@@ -38,9 +38,15 @@ def convolution_kernel(node: Conv, tuning: Tuning) -> Kernel | None:
         return None
     output = node.output.format
     epilogue = Epilogue(scaling, Bias.FIRST, output.bits, output.zero_point, *node.limits)
-    pairs = in_pairs(node) if tuning.vectorises(len(node.weight)) else None
+    vectorised = tuning.vectorises(len(node.weight))
+    pairs = in_pairs(node) if vectorised else None
     shared = Staging(
-        pairs or node, *axes(node), gathers_rows=False, gathers_columns=False, paired=bool(pairs)
+        pairs or node,
+        *axes(node),
+        gathers_rows=False,
+        gathers_columns=False,
+        paired=bool(pairs),
+        in_order=vectorised,
     )
     if node.depthwise and node.input_channels > 1:
         return _depthwise_kernel(node, shared, epilogue, tuning)
@@ -167,7 +173,7 @@ def _depthwise_tiles(
 
     def tile(count: int) -> WindowTile:
         shape = count, channels, taps, staging.position_stride, epilogue
-        if tuning.vectorises(channels) and not part.interleaved:
+        if tuning.vectorises(channels):
             bits = (8, 8) if staging.paired else (16, 8 * staging.node.weight.itemsize)
             return HeliumDepthwiseTile(*shape, *bits)
         return DepthwiseTile(*shape, interleaved=part.interleaved)

@@ -88,6 +88,7 @@ class Part:
     repeats: int
     start: int
     even: bool
+    in_order: bool
 
     @property
     def channels(self) -> int:
@@ -100,7 +101,8 @@ class Part:
     @property
     def interleaved(self) -> bool:
         """SXTB16 widens four bytes into the order 0, 2, 1, 3. The weights are put in that order too."""
-        return self.even and self.tensor.format.bits == 8 and self.repeats == 1 and self.channels >= 4
+        is_bytes = self.tensor.format.bits == 8 and self.repeats == 1 and self.channels >= 4
+        return is_bytes and self.even and not self.in_order
 
     @property
     def order(self) -> Array:
@@ -123,6 +125,8 @@ class Staging:
     """A column holds a whole window."""
     paired: bool = False
     """`node` is from `in_pairs`."""
+    in_order: bool = False
+    """Helium widens bytes without interleaving them."""
 
     @property
     def parts(self) -> list[Part]:
@@ -135,7 +139,7 @@ class Staging:
         )
         for tensor in node.inputs:
             repeats = 1 if self.gathers_rows else node.depth_multiplier
-            parts.append(Part(tensor, repeats, sum(part.size for part in parts), even))
+            parts.append(Part(tensor, repeats, sum(part.size for part in parts), even, self.in_order))
         return parts
 
     @property
