@@ -140,7 +140,7 @@ def _compile(target: Target, files: Mapping[str, str], folder: Path, kind: Kind)
         jobs |= dict.fromkeys(sources, gcc.ObjectCompiler(flags, folders, libraries))
     for source in left_out:
         del jobs[source]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         return list(pool.map(lambda source: jobs[source].compile(source), jobs))
 
 

@@ -111,6 +111,6 @@ def _compare(folder: Path, inputs: list[Array]) -> TfliteAgreement:
     (quantised,) = TfliteNetwork(folder / INT8_FILE).run(inputs)
     mean = expected[0].mean()
     return TfliteAgreement(
-        float_db=float(np.min(list(map(agreement_db, expected, floating)))),
+        float_db=float(np.min(list(map(agreement_db, expected, floating, strict=True)))),
         int8_db=agreement_db(expected[0] - mean, quantised - mean),
     )
