@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -195,12 +196,22 @@ def test_the_guard_allows_the_gain_that_a_weak_sensor_needs(recordings, tmp_path
     )
     needed = 20 * np.log10(clean.std() / body.std())
     assert stored.notes(0)["sensor_gain_db"] == pytest.approx(needed + 3, abs=2)
+    assert louder_by(stored, "phoncon-lstm") == pytest.approx(10 ** ((needed + 3) / 20), rel=0.3)
 
-    # As 0.1.0 stored them, with no note, and with the gain that a longer run would have reached.
-    arrays, notes = load_arrays(stored.weights_path(0))
-    arrays["head.bias"] = arrays["head.bias"] + 40 * LOG_SCALE * np.log(10, dtype=np.float32) / 10
-    save_arrays(stored.weights_path(0), arrays, {"kept": notes["kept"]})
+
+def louder_by(model, usual):
     demo = DEMO.read(16000, Hears.BODY)[0] / 100
-    with open_engine(stored, "float") as louder, open_engine("phoncon-lstm", "float", prune=0) as usual:
-        gain = louder.enhance(demo).std() / usual.enhance(demo).std()
+    with open_engine(model, "float", prune=0) as ours, open_engine(usual, "float", prune=0) as theirs:
+        return ours.enhance(demo).std() / theirs.enhance(demo).std()
+
+
+def test_the_gain_of_weights_with_no_note_is_measured(sources, tiny_recipe, tmp_path):
+    recipe = tiny_recipe('family = "phoncon"\nbackbone = "lstm"')
+    usual = runs.train(recipe, sources, tmp_path / "usual", ratio=0, steps=1)
+    arrays, notes = load_arrays(usual.weights_path(0))
+    loud = find_model(shutil.copytree(usual.folder, tmp_path / "loud"))
+    for stored, decibels in ((usual, -30), (loud, 10)):
+        bias = arrays["head.bias"] + decibels * LOG_SCALE * np.log(10, dtype=np.float32) / 10
+        save_arrays(stored.weights_path(0), arrays | {"head.bias": bias}, {"kept": notes["kept"]})
+    gain = louder_by(loud, usual)
     assert gain == pytest.approx(100, rel=0.15)

@@ -17,7 +17,7 @@ FRONT_ENDS = {
     "cross, short synthesis": CrossFrontEnd(Framing(16000, 480, 120, "sqrt-hann", synthesis=240)),
     "mel": MelFrontEnd(band_hz=8000),
     "mel, mfccs": MelFrontEnd(with_mfccs=True),
-    "mel, correction": MelFrontEnd(correction_db=45),
+    "mel, correction": MelFrontEnd(correction_db=45, sensor_gain_db=6),
     "mel, late correction": MelFrontEnd(with_mfccs=True, lookahead_hops=3, correction_db=12),
     "mel, look-ahead": MelFrontEnd(with_mfccs=True, lookahead_hops=7),
     "mel, weak sensor, 10 ms hops": MelFrontEnd(Framing(16000, 480, 160, "hann"), sensor_gain_db=20),

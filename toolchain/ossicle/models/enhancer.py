@@ -46,9 +46,15 @@ class Enhancer(nn.Module):
                 if isinstance(recipe.model, TorchModule)
                 else NetworkOnClips(network or recipe.network(draw_with_torch))
             )
-        self.front_end: FrontEnd = getattr(self.network, "front_end", recipe.front_end)
-        self.signal = on_clips(self.front_end)
+        self.signal = on_clips(getattr(self.network, "front_end", recipe.front_end))
         self.kept: Kept = {}
+
+    @property
+    def front_end(self) -> FrontEnd:
+        return self.signal.spec
+
+    def allow_sensor_gain(self, decibels: float) -> None:
+        self.signal = on_clips(replace(self.front_end, sensor_gain_db=decibels))
 
     def prune(self, kept: Kept) -> None:
         if isinstance(self.network, ModuleOnClips):
@@ -105,6 +111,6 @@ def load_enhancer(stored: StoredModel, ratio: float) -> Enhancer:
             raise InputError(f"{path} does not fit {stored.recipe.model.family}: {cause}") from error
     else:
         enhancer = Enhancer(stored.recipe, load_network(stored, ratio))
-    enhancer.front_end = replace(enhancer.front_end, sensor_gain_db=trained.sensor_gain_db or 0.0)
+    enhancer.allow_sensor_gain(trained.sensor_gain_db or 0.0)
     enhancer.kept = trained.kept
     return enhancer.eval()

@@ -49,7 +49,8 @@ class EnhancementLoss(nn.Module):
         if weights.envelope:
             loss = loss + weights.envelope * self.envelope(made_power, wanted_power).mean()
         as_played = made_power.mean(1, keepdim=True) / correction.square().unsqueeze(-1)
-        loss = loss + weights.tone * self.tone(as_played, wanted_power).mean()
+        tone: Tensor = self.tone(as_played, wanted_power)
+        loss = loss + weights.tone * tone.mean()
         # What a few validation speakers share is their own tone, and would choose weights by luck.
         if self.training:
             loss = loss + weights.colouring * self.tone.colouring(as_played, wanted_power)

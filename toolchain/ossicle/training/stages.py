@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -150,7 +150,7 @@ class Run:
             gain = enhancer.front_end.sensor_gain_db
             if enhancer.front_end.hears.body:
                 gain = max(allowance_db(float(self.data.simulator.body_level), 1), gain)
-            enhancer.front_end = replace(enhancer.front_end, sensor_gain_db=gain)
+            enhancer.allow_sensor_gain(gain)
             return EnhancementTask(enhancer, self.data), {"kept": enhancer.kept, "sensor_gain_db": gain}
 
         self._fit(

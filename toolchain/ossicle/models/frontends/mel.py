@@ -7,6 +7,7 @@ import numpy as np
 
 from ossicle.models.frontends.base import Feature, FrontEnd, Lookup, Scalars
 from ossicle.models.frontends.framing import Framing
+from ossicle.models.frontends.guard import sensor_gain
 
 USUAL_FRAMING = Framing(rate=16000, window=512, hop=256, taper="hann")
 MELS = 80
@@ -110,8 +111,8 @@ class MelFrontEnd(FrontEnd):
         return self.correction_db * math.log(10) / 20
 
     def areas(self) -> Lookup:
-        """What each filter is multiplied by for the filters to sum to one in each bin."""
-        areas: Lookup = mel_triangles(self.rate, self.framing.fft_size, MELS).sum(1)
+        """With these, the filters sum in each bin to the sensor's gain, which so takes none of the bound."""
+        areas: Lookup = sensor_gain(self) * mel_triangles(self.rate, self.framing.fft_size, MELS).sum(1)
         return areas
 
     def cosines(self) -> Lookup:
