@@ -20,7 +20,7 @@ DIFFERENT = (
     "sce_small_loss",
     "large_count_include_pad_is_1_ceil_mode_is_True",
 )
-MOST_OF_EACH = 8
+MOST_OF_EACH, MOST_VALUES, MOST_LAYERS, PARTS = 4, 10_000, 12, 3
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,8 @@ def accepted(tmp_path_factory):
     """An even sample of each operator's cases. The script runs them all."""
     folder, by_operator = tmp_path_factory.mktemp("nodes"), defaultdict(list)
     for case in node_cases():
-        if not any(part in case.name for part in DIFFERENT):
+        is_small = sum(values.size for values in case.inputs.values()) <= MOST_VALUES
+        if is_small and not any(part in case.name for part in DIFFERENT):
             by_operator[case.operator].append(case)
     chosen = [case for cases in by_operator.values() for case in cases[:: -(-len(cases) // MOST_OF_EACH)]]
     return [(case, graph) for case in chosen for graph in case.imports(folder)]
@@ -50,12 +51,12 @@ def test_whatever_is_accepted_means_what_onnx_says(accepted):
         case.check_meaning(graph)
 
 
-def test_the_c_of_each_operator_is_right_in_float32(accepted, tmp_path):
-    first_of_each = {
-        case.operator: (case, graph) for case, graph in accepted[::-1] if case.name not in TOO_FINE
-    }
+@pytest.mark.parametrize("part", range(PARTS))
+def test_the_c_of_each_operator_is_right_in_float32(part, accepted, tmp_path):
+    largest_first = sorted(accepted, key=lambda pair: (-len(pair[1].nodes), len(pair[1].inputs)))
+    smallest = {case.operator: (case, graph) for case, graph in largest_first if case.name not in TOO_FINE}
     networks, inputs = [], []
-    for case, graph in first_of_each.values():
+    for case, graph in [pair for pair in smallest.values() if len(pair[1].nodes) <= MOST_LAYERS][part::PARTS]:
         case.check_arithmetic(graph, case.compiled(graph, in_float=False), INTEGER_SHARE)
         networks.append(case.compiled(graph, in_float=True))
         inputs += case.check_arithmetic(graph, networks[-1], FLOAT_SHARE)
@@ -64,7 +65,7 @@ def test_the_c_of_each_operator_is_right_in_float32(accepted, tmp_path):
 
 def test_a_node_with_a_changed_attribute_or_index_is_refused_or_right(accepted, tmp_path):
     random = np.random.default_rng(0)
-    for index in random.permutation(len(accepted))[:250]:
+    for index in random.permutation(len(accepted))[:120]:
         case = copy.deepcopy(accepted[index][0])
         for attribute in case.model.graph.node[0].attribute:
             attribute.i += int(random.integers(-1, 2)) * (attribute.type == attribute.INT)

@@ -103,6 +103,11 @@ def softmax_axes(node: OnnxNode) -> range:
     return every[first : first + 1 if node.opset >= 13 else None]
 
 
+def plain_flags(node: OnnxNode) -> bool:
+    """A flag must be 0 or 1."""
+    return all(node.argument(name, 0) in (0, 1) for name in ("interleaved", "is_causal", "transB"))
+
+
 def counted_loop(node: OnnxNode) -> bool:
     """The number of steps must follow from shapes and constants."""
     return any(node.inputs[:2]) and all(value is None or value.is_constant for value in node.inputs[:2])
