@@ -92,8 +92,8 @@ class Faulty(nn.Module):
                 for hop in x.unbind(1):
                     states.append(self.cell(hop, states[-1]))
                 x = torch.stack(states[1:], 1)
-            case "sum":
-                x = x.cumsum(1)
+            case "attention":
+                x = (x @ x.transpose(1, 2)).tril() @ x / 100
             case "operator":
                 x = x.lgamma()
             case "layout":
@@ -149,7 +149,7 @@ def test_the_channels_that_go_are_the_silent_ones_in_every_layer_of_a_recurrence
         ({"fault": "centred"}, "not causal.* by layer 'centred'"),
         ({"fault": "mean"}, "not causal"),
         ({"fault": "loop"}, "one hop at a time.* loop over hops"),
-        ({"fault": "sum"}, "one hop at a time|CumSum"),
+        ({"fault": "attention"}, "one hop at a time"),
         ({"fault": "operator"}, "lgamma"),
         ({"fault": "layout"}, r"failed on a \[3, 23, 17\] tensor of \(batch, hops, features\)"),
         ({"fault": "width"}, r"is 17 values a hop, but the network gives 'output' of \[16\]"),

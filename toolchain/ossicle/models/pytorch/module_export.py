@@ -27,7 +27,7 @@ _OPSET = 18
 _TOLERANCE = 1e-3
 _STREAMABLE = (
     "Along time, use nn.GRU, nn.LSTM, and convolutions with zeros padded before the clip and no stride; "
-    "not a loop over hops, a cumulative sum or attention"
+    "not a loop over hops, or attention"
 )
 
 
