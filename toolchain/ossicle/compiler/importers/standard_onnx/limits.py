@@ -8,6 +8,12 @@ from ossicle.compiler.importers.standard_onnx.values import OnnxNode
 MAX_UNROLLED_STEPS = 512
 DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
+_FLAGS = (
+    *("align_corners", "antialias", "ceil_mode", "count_include_pad", "exclude_outside", "exclusive", "fmod"),
+    *("input_forget", "interleaved", "inverse", "is_causal", "keepdims", "largest", "onesided", "reverse"),
+    *("select_last_index", "sorted", "storage_order", "training_mode", "transA", "transB"),
+)
+"""Runtimes differ on what another value means."""
 ONLY_FOLDED = (
     *("Constant", "ConstantOfShape", "Range"),
     *("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"),
@@ -52,7 +58,12 @@ def plain_tensors(node: OnnxNode) -> bool:
     return node.has_body or all(v.parts is None and v.dtype.kind not in "OUSc" for v in node.inputs if v)
 
 
-RULES = Rules(recent_opset, plain_tensors)
+def plain_flags(node: OnnxNode) -> bool:
+    """An attribute that is a flag must be 0 or 1."""
+    return all(node.argument(name, 0) in (0, 1) for name in _FLAGS)
+
+
+RULES = Rules(recent_opset, plain_tensors, plain_flags)
 
 
 def constant_operands(node: OnnxNode) -> bool:
@@ -101,11 +112,6 @@ def softmax_axes(node: OnnxNode) -> range:
     every = range(node.input().rank)
     first = every[node.argument("axis", -1 if node.opset >= 13 else 1)]
     return every[first : first + 1 if node.opset >= 13 else None]
-
-
-def plain_flags(node: OnnxNode) -> bool:
-    """A flag must be 0 or 1."""
-    return all(node.argument(name, 0) in (0, 1) for name in ("interleaved", "is_causal", "transB"))
 
 
 def counted_loop(node: OnnxNode) -> bool:

@@ -92,7 +92,7 @@ def scan(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
     ]
 
 
-@RULES.converts(" ".join(FUNCTIONS), limits.plain_flags)
+@RULES.converts(" ".join(FUNCTIONS))
 def function(graph: OnnxBuilder, node: OnnxNode) -> list[OnnxValue]:
     """Spelled out as the standard defines them."""
     schema, body = onnx.defs.get_schema(node.operator, node.opset), onnx.FunctionProto()

@@ -168,7 +168,8 @@ def _subgraph(model: Any, subgraph: Any) -> FileGraph:
         node = subgraph.Operators(index)
         operands = tuple(None if i == -1 else tensors[i] for i in _vector(node, "Inputs"))
         outputs = tuple(tensors[i] for i in _vector(node, "Outputs"))
-        nodes.append(FileNode(index, _operator_name(model, node), operands, outputs, _options(node)))
+        operator = _operator_name(model, node)
+        nodes.append(FileNode(index, operator, operands, outputs, _options(node, operator)))
     inputs, outputs_ = ([tensors[i] for i in _vector(subgraph, side)] for side in ("Inputs", "Outputs"))
     has_open_input = any(any(tensor.open_axes) for tensor in inputs)
     nodes = [replace(node, has_open_input=has_open_input) for node in nodes]
@@ -185,11 +186,16 @@ def _operator_name(model: Any, node: Any) -> str:
     return _OPERATOR_NAMES.get(number, f"operator {number}")
 
 
-def _options(node: Any) -> dict[str, Any]:
+def _options(node: Any, operator: str) -> dict[str, Any]:
     """Every scalar field of the node's option table, by the schema's name."""
     table = node.BuiltinOptions()
     kind = getattr(tflite, _OPTION_NAMES.get(node.BuiltinOptionsType(), "NONE"), None)
     if table is None or kind is None:
+        return {}
+    owner = kind.__name__.removesuffix("Options").upper()
+    if (
+        owner in ("ADD", "DIV", "MUL", "SUB") and owner != operator
+    ):  # TFLite ignores another operator's table.
         return {}
     options = kind()
     options.Init(table.Bytes, table.Pos)
