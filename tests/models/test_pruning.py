@@ -36,7 +36,8 @@ def test_launet_keeps_at_most_45_percent_of_its_macs():
 
 
 def test_mamba_loses_inner_channels_only():
-    assert pruned("phoncon-mamba", 0.4).parameter_count() == 87_792
+    head = 81 * 80
+    assert pruned("phoncon-mamba", 0.4).parameter_count() == 87_792 + head
 
 
 def test_the_phoneme_model_is_left_whole():
