@@ -294,7 +294,7 @@ def run(folder: Path | None, imports: Path | None, only: str, update_docs: bool)
         imported = measure(import_jobs(floats, scratch), only, backends=("tuned",))
         on_other_cores = measure(other_core_jobs(public, scratch), only)
     everything = {name: each for results in (*groups.values(), imported) for name, each in results.items()}
-    tables = [*map(back_end_table, groups, groups.values()), import_table(imported)]
+    tables = [*map(back_end_table, groups, groups.values(), strict=True), import_table(imported)]
     tables += [other_core_table(on_other_cores), peer_table(everything)]
     print_tables([*tables, target_table(everything)])
     if update_docs:

@@ -145,7 +145,9 @@ def passed_in_c(cases: list[NodeCase], folder: Path) -> Iterator[NodeCase]:
             if graph := next(case.imports(folder), None):
                 case.check_meaning(graph)
                 builds = [case.compiled(graph, in_float) for in_float in (True, False)]
-                steps = list(map(case.check_arithmetic, [graph] * 2, builds, (FLOAT_SHARE, INTEGER_SHARE)))
+                steps = list(
+                    map(case.check_arithmetic, [graph] * 2, builds, (FLOAT_SHARE, INTEGER_SHARE), strict=True)
+                )
                 networks += builds
                 inputs += steps[0] + steps[1]
                 yield case

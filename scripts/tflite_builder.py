@@ -127,7 +127,7 @@ class Builder:
         fields = {"padding": padding, "fusedActivationFunction": fused}
         fields["strideH"], fields["strideW"] = stride
         fields["dilationHFactor"], fields["dilationWFactor"] = dilation
-        sizes = map(window_count, image, kernel, stride, [padding] * 2, dilation)
+        sizes = map(window_count, image, kernel, stride, [padding] * 2, dilation, strict=True)
         output = self.activation([batch, *sizes, channels], dtype=self.dtype(source))
         if depthwise:
             inputs = self.weighted(source, [1, *kernel, channels], 3, np.prod(kernel))
@@ -153,7 +153,7 @@ class Builder:
         table = options("Pool2D", padding=padding, fusedActivationFunction=fused)
         table.filterHeight, table.filterWidth = kernel
         table.strideH, table.strideW = stride
-        sizes = map(window_count, image, kernel, stride, [padding] * 2)
+        sizes = map(window_count, image, kernel, stride, [padding] * 2, strict=True)
         return self.node(operator, [source], self.like(source, [batch, *sizes, depth]), table)
 
     def reshape(self, source, shape):

@@ -9,7 +9,7 @@ class Hears(StrEnum):
     BOTH = "both"
 
     @classmethod
-    def of(cls, body: bool, mic: bool) -> "Hears":
+    def of(cls, body: bool, mic: bool) -> Hears:
         return cls.BOTH if body and mic else cls.BODY if body else cls.MIC
 
     @property

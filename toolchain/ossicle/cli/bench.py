@@ -16,7 +16,7 @@ def on_bad_usage(given: dict[str, Any]) -> None:
     results_folder(spec, given.get("out") and Path(given["out"]), *variants, measured=True)
 
 
-def _variants(spec: "ModelSpec", backend: str, optimise: str | None, core: str | None) -> list[str]:
+def _variants(spec: ModelSpec, backend: str, optimise: str | None, core: str | None) -> list[str]:
     """A recipe's name and a back end alone would give the folder of its deploy."""
     return ["" if spec.is_file else "network", backend, *options.variants(None, optimise, core)]
 

@@ -76,7 +76,7 @@ def budget(
 
     floors = {name: floor for name, floor in (("pesq", min_pesq), ("stoi", min_stoi)) if floor is not None}
 
-    def quality(report: "Report") -> "list[Limit]":
+    def quality(report: Report) -> list[Limit]:
         from ossicle.evaluation.quality import check_quality
 
         return check_quality(report, clips, floors) if clips else []

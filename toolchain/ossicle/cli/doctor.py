@@ -79,7 +79,7 @@ def doctor(
         raise CheckError(f"needs mending: {', '.join(failed)}")
 
 
-def _checked(site: "Site", wiring: "SensorWiring") -> dict[PowerOnStep, StepResult]:
+def _checked(site: Site, wiring: SensorWiring) -> dict[PowerOnStep, StepResult]:
     from rich.text import Text
 
     from ossicle.audio.levels import PeakMeter

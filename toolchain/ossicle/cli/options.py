@@ -178,7 +178,7 @@ def model_spec(
     shape: list[str] | None = None,
     constant: list[str] | None = None,
     min_accuracy: float | None = None,
-) -> "ModelSpec":
+) -> ModelSpec:
     from ossicle.workflows.spec import ModelSpec
 
     bits = int(activations.removeprefix("int")) if activations else None
@@ -204,7 +204,7 @@ def site(
     probe: str | None = None,
     core: str | None = None,
     clock: str | None = None,
-) -> "Site":
+) -> Site:
     from ossicle.device.site import Site
     from ossicle.reporting.units import parse_hertz
 

@@ -7,12 +7,12 @@ if TYPE_CHECKING:
     from ossicle.reporting.report import Report
 
 
-def show_verdict(measure: Callable[[], "Report"], as_json: bool, *, layers: bool = False) -> None:
+def show_verdict(measure: Callable[[], Report], as_json: bool, *, layers: bool = False) -> None:
     from ossicle.reporting.budget import require
     from ossicle.reporting.tables import print_report
     from ossicle.workflows.deploy import NotRunError
 
-    def show(report: "Report") -> None:
+    def show(report: Report) -> None:
         if as_json:
             print(report.to_json())
         else:

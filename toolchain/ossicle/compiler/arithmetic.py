@@ -41,7 +41,7 @@ class Requantisation:
     """With HIGH_WORD, it takes the multiplier's place where the sum is negative."""
 
     @classmethod
-    def from_ratios(cls, ratios: Array | float, rounding: Rounding) -> "Requantisation":
+    def from_ratios(cls, ratios: Array | float, rounding: Rounding) -> Requantisation:
         """Rounds as TFLite's QuantizeMultiplier does."""
         exact = np.atleast_1d(np.asarray(ratios, np.float64))
         if rounding is Rounding.HIGH_WORD:

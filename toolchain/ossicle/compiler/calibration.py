@@ -45,7 +45,7 @@ class Ranges:
         atomic.write_text(path, one_line_a_list + "\n")
 
     @classmethod
-    def load(cls, path: Path) -> "Ranges":
+    def load(cls, path: Path) -> Ranges:
         try:
             content = json.loads(path.read_bytes())
             if content["version"] != FORMAT_VERSION:
@@ -65,7 +65,7 @@ class Ranges:
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise InputError(f"cannot read activation ranges from {path}: {error}") from error
 
-    def also_for(self, quiet: "Ranges") -> "Ranges":
+    def also_for(self, quiet: Ranges) -> Ranges:
         """Ranges that hold what quiet input gives too, which after a norm or a logarithm can be more.
 
         Biases make up for rounded weights at the mean input, and so add an error to any other. Each mean
@@ -84,7 +84,7 @@ class Ranges:
         }
         return Ranges(tensors, inner_peaks, means)
 
-    def with_finer_edges(self, graph: Graph) -> "Ranges":
+    def with_finer_edges(self, graph: Graph) -> Ranges:
         """The graph's inputs and outputs trade half their headroom for one more bit."""
         edges = {*graph.inputs, *graph.outputs}
         for node in reversed(graph.nodes):

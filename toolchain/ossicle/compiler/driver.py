@@ -82,7 +82,7 @@ class CompiledNetwork:
         steps = running_steps(self.graph, self.plan)
         return [_describe(self.graph.nodes[step], self.kernels[step]) for step in steps]
 
-    def portable(self) -> "CompiledNetwork":
+    def portable(self) -> CompiledNetwork:
         """The same arithmetic in plain C, which is the quickest form on a desktop processor."""
         return replace(
             self, kernels=[node.portable_kernel() for node in self.graph.nodes], backend="portable"

@@ -56,7 +56,7 @@ class Operator(ABC):
         return type(self).__name__
 
     @property
-    def state_owner(self) -> "Operator":
+    def state_owner(self) -> Operator:
         """The node whose state this one uses. One that writes another's state is needed whenever that is."""
         return self
 

@@ -15,7 +15,7 @@ class _Span(NamedTuple):
     start: int
     stop: int
 
-    def overlaps(self, other: "_Span") -> bool:
+    def overlaps(self, other: _Span) -> bool:
         return max(self.start, other.start) < min(self.stop, other.stop)
 
 

@@ -84,7 +84,7 @@ class Target:
             raise InputError(f"{self.name} needs flash, fast data or bulk memory, and no two with one role")
 
     @staticmethod
-    def bare(core: Core, clock_hz: int | None = None) -> "Target":
+    def bare(core: Core, clock_hz: int | None = None) -> Target:
         """The core with zero-wait memory, which leaves a cache nothing to do."""
         uncached = replace(core, data_cache_bytes=0, cache_line_bytes=0)
         return Target(

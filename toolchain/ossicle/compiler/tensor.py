@@ -26,7 +26,7 @@ class NumberType(StrEnum):
     FLOAT32 = "float32"
 
     @classmethod
-    def of(cls, bits: int) -> "NumberType":
+    def of(cls, bits: int) -> NumberType:
         return cls(f"int{bits}")
 
     @property
@@ -42,7 +42,7 @@ class Range(NamedTuple):
     def peak(self) -> float:
         return max(abs(self.low), abs(self.high))
 
-    def union(self, other: "Range") -> "Range":
+    def union(self, other: Range) -> Range:
         return Range(min(self.low, other.low), max(self.high, other.high))
 
 

@@ -26,7 +26,7 @@ def connect(
     emulate: bool = False,
     port: str | None = None,
     probe: str | None = None,
-    bench: "Bench | None" = None,
+    bench: Bench | None = None,
 ) -> Iterator[Link]:
     """Run `firmware`, or with None attach to what the board already runs. The model starts out reset.
 

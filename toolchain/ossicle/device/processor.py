@@ -17,7 +17,7 @@ _PROGRESS_SECONDS = 10
 class BoardProcessor:
     """Sends audio through a board hop by hop. Asked for layers or tensors, it keeps every hop's record."""
 
-    def __init__(self, link: "Link", hop: int, *, layers: bool = False, capture: bool = False) -> None:
+    def __init__(self, link: Link, hop: int, *, layers: bool = False, capture: bool = False) -> None:
         self._link, self._hop = link, hop
         self._layers, self._capture = layers, capture
         self._hops_done, self._last_message = 0, time.monotonic()

@@ -42,7 +42,7 @@ def _surroundings(program: str) -> tuple[Path | None, dict[str, str]]:
 
 
 class Renode:
-    def __init__(self, board: Board, process: "subprocess.Popen[str]", port: Path) -> None:
+    def __init__(self, board: Board, process: subprocess.Popen[str], port: Path) -> None:
         self._board, self._process, self.port = board, process, str(port)
 
     def ask(self, command: str) -> str:

@@ -51,9 +51,7 @@ class Site:
             return replace(self, target=replace(self.target, baud=baud), emulate=False)
         return replace(self, emulate=False)
 
-    def connect(
-        self, firmware: "Firmware | None", bench: "Bench | None" = None
-    ) -> "AbstractContextManager[Link]":
+    def connect(self, firmware: Firmware | None, bench: Bench | None = None) -> AbstractContextManager[Link]:
         from ossicle.device.connect import connect
 
         return connect(self.target, firmware, self.emulate, self.port, self.probe, bench)

@@ -61,7 +61,7 @@ class Result(Record):
     @classmethod
     def of(
         cls, system: str, condition: str, clips: list[ClipScores], engine: str | None, prune: float | None
-    ) -> "Result":
+    ) -> Result:
         snrs_db = sorted({clip.snr_db for clip in clips if clip.snr_db is not None})
         at_snr = {f"{snr:g}": [clip for clip in clips if clip.snr_db == snr] for snr in snrs_db}
         return cls(

@@ -35,7 +35,7 @@ class Family(RecipeTable):
         """Keys of [training] that this network needs set otherwise than usual, unless a recipe sets them."""
         return {}
 
-    def keys_for_weights_of(self, trained: "Family") -> dict[str, object]:
+    def keys_for_weights_of(self, trained: Family) -> dict[str, object]:
         """The keys that must follow another model's, when its weights are borrowed or adapted."""
         return {}
 

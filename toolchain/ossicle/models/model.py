@@ -27,16 +27,16 @@ class Model:
     """The graph as .onnx or .tflite."""
     is_own_export: bool = False
     """Whether Ossicle wrote that file from its own layers. Only those convert to TFLite."""
-    read_graph: Callable[[], "Graph"]
-    read_ranges: Callable[[], "Ranges | None"]
+    read_graph: Callable[[], Graph]
+    read_ranges: Callable[[], Ranges | None]
     """None for a graph that is already quantised."""
-    read_samples: Callable[[], list["Array"]]
+    read_samples: Callable[[], list[Array]]
     """Consecutive calls' worth of each input, in the graph's own number types."""
     front_end: FrontEnd | None = None
     activation_bits: int = 16
     min_accuracy_db: float | None = None
     """Precision is raised until the network is this near its source."""
-    read_streams: Callable[[], list[list["Array"]]] = list
+    read_streams: Callable[[], list[list[Array]]] = list
     """Consecutive frames of each input on which to check that, loud and quiet, in place of the samples."""
     unseen_frames: int = 0
     """So many at the end of a stream were not used for the ranges."""
@@ -56,15 +56,15 @@ class Model:
     notes: Sequence[str] = ()
 
     @cached_property
-    def graph(self) -> "Graph":
+    def graph(self) -> Graph:
         return self.read_graph()
 
     @cached_property
-    def ranges(self) -> "Ranges | None":
+    def ranges(self) -> Ranges | None:
         return self.read_ranges()
 
     @cached_property
-    def samples(self) -> list["Array"]:
+    def samples(self) -> list[Array]:
         return self.read_samples()
 
     @property

@@ -128,7 +128,7 @@ class Recipe(RecipeTable):
         except ValueError as error:
             raise InputError(f"{self.name}: family {self.model.family} gives no network: {error}") from error
 
-    def imported(self) -> "Recipe":
+    def imported(self) -> Recipe:
         """With its family's code, which reading a recipe never imports unless it is installed as a family."""
         if isinstance(self.model, TorchModule):
             from ossicle.models.pytorch.module_export import check_module
@@ -148,7 +148,7 @@ class Recipe(RecipeTable):
         written = self.model_dump(mode="json", exclude_unset=True)
         return written | {"weights": self.weights, "model": unset | written["model"]}
 
-    def for_weights_of(self, trained: "Recipe") -> "Recipe":
+    def for_weights_of(self, trained: Recipe) -> Recipe:
         keys = self.model.keys_for_weights_of(trained.model)
         return self.model_copy(update={"model": self.model.model_copy(update=keys)})
 

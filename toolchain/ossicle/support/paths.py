@@ -21,7 +21,7 @@ def is_present(path: Path) -> bool:
     """Unlike `Path.exists`, this does not call a path missing when it is only out of reach."""
     try:
         path.stat()
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return False
     except OSError as error:
         raise InputError(f"cannot open {path}: {error.strerror}") from error

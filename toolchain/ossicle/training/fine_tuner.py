@@ -52,4 +52,4 @@ class FineTuner:
             [None] * SCORED_CLIPS if signals is None else signals.numpy()
             for signals in (drawn.body, drawn.mic)
         )
-        return list(map(HeldOutClip, bodies, mics, drawn.clean.numpy()))
+        return list(map(HeldOutClip, bodies, mics, drawn.clean.numpy(), strict=True))

@@ -133,7 +133,8 @@ class PhonemeTask(Task):
         """Through a sensor, each at one of these speeds, from the shortest to the longest."""
         played = [(clip, speeds[torch.randint(len(speeds), ())]) for clip in clips]
         played.sort(key=lambda each: each[0].samples / each[1])
-        return [each for some in batched(played, CLIPS_AT_ONCE) for each in self._through_sensor(some)]
+        batches = batched(played, CLIPS_AT_ONCE, strict=False)
+        return [each for some in batches for each in self._through_sensor(some)]
 
     def _through_sensor(self, played: Sequence[tuple[Clip, int]]) -> Iterator[Utterance]:
         hop = self.signal.framing.hop

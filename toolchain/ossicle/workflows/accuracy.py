@@ -52,7 +52,7 @@ def check_accuracy(build: Build, recording: Recording = DEMO) -> Accuracy:
     return Accuracy.model_validate_json(cached_file("accuracy", inputs, "accuracy.json", check).read_bytes())
 
 
-def quantised(build: Build, samples: Sequence["Array"]) -> list["Array"]:
+def quantised(build: Build, samples: Sequence[Array]) -> list[Array]:
     """The model's inputs as the compiled network takes them."""
     if build.model.graph.is_quantised:
         return list(samples)
@@ -61,7 +61,7 @@ def quantised(build: Build, samples: Sequence["Array"]) -> list["Array"]:
     ]
 
 
-def _against_source(build: Build, samples: list["Array"]) -> Accuracy:
+def _against_source(build: Build, samples: list[Array]) -> Accuracy:
     from ossicle.compiler.precision import Twins, accuracy_db
 
     model, compiled = build.model, build.compiled
@@ -89,7 +89,7 @@ def _against_source(build: Build, samples: list["Array"]) -> Accuracy:
     return Accuracy(worst_db=None if model.timing_only else round(min([loud, *quiet]), 2), notes=notes)
 
 
-def _check_import(build: Build, stream: "ReferenceRun") -> None:
+def _check_import(build: Build, stream: ReferenceRun) -> None:
     import onnx
 
     from ossicle.compiler.importers.standard_onnx.rounding import rounds

@@ -71,7 +71,7 @@ class Build:
         return self.target.chip if isinstance(self.target, Board) else self.target.name
 
     @cached_property
-    def compiled(self) -> "CompiledNetwork":
+    def compiled(self) -> CompiledNetwork:
         from ossicle.compiler.calibration import Ranges
         from ossicle.compiler.driver import compile_network
         from ossicle.workflows.stand_ins import with_unshared_loops
@@ -100,7 +100,7 @@ class Build:
         if floor_db is None:
             return None
 
-        def quantise(ranges: "Ranges", layers: Collection[str]) -> "Twins":
+        def quantise(ranges: Ranges, layers: Collection[str]) -> Twins:
             from ossicle.compiler.driver import quantise_network
 
             settings = (self.backend, model.activation_bits, self._network_target, Optimise(self.optimise))
@@ -193,7 +193,7 @@ class Build:
             layers=self.library().layers,
         )
 
-    def firmware(self, folder: Path) -> "Firmware":
+    def firmware(self, folder: Path) -> Firmware:
         from ossicle.device.build import build_firmware
 
         files, manifest = self.library().files, self.manifest

@@ -25,7 +25,7 @@ class Exports:
     """Paths by kind; None for what was skipped."""
     notes: list[str] = field(default_factory=list)
 
-    def under(self, out: Path) -> "Exports":
+    def under(self, out: Path) -> Exports:
         paths = {kind: name and str((out / name).absolute()) for kind, name in self.artifacts.items()}
         return Exports(paths, self.notes)
 

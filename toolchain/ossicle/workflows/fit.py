@@ -27,7 +27,7 @@ RESULT_FILE, PLOT_FILE = "fit.json", "fit.png"
 class Teaching:
     """What the user's recordings make possible."""
 
-    tuner: "FineTuner"
+    tuner: FineTuner
     score: Callable[[StoredModel, float], dict[str, float | None]]
 
 
@@ -108,7 +108,7 @@ class Fitter:
         self._adopt(best.prune)
         return found if (found := self._check(best.prune)).fits else None
 
-    def _fine_tuned(self, least: float, tuner: "FineTuner") -> Candidate | None:
+    def _fine_tuned(self, least: float, tuner: FineTuner) -> Candidate | None:
         """Should the trained model cost more than its stand-in did, later stand-ins must leave that room."""
         room = 0.0
         for ratio in self._ratios[self._ratios.index(least) :]:

@@ -48,7 +48,7 @@ def results_folder(spec: ModelSpec, out: Path | None, *variants: str, measured: 
     if out is None:
         try:
             out = BUILD / folder_name(_label(spec), *variants)
-        except (OssicleError, OSError):
+        except OssicleError, OSError:
             if measured:
                 _supersede_builds_of(spec)
             raise

@@ -43,7 +43,7 @@ class LiveBuild:
     """The front end's own figure."""
 
     @classmethod
-    def of(cls, build: Build, wiring: SensorWiring) -> "LiveBuild":
+    def of(cls, build: Build, wiring: SensorWiring) -> LiveBuild:
         """Refuses at once what cannot run live."""
         live_board(build.target)
         if (front_end := build.model.front_end) is None:

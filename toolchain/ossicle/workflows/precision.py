@@ -20,7 +20,7 @@ _EDGE_MARGIN_DB = 6
 """Inputs and outputs may cause a quarter of the error that is allowed."""
 
 
-def reference_streams(model: Model, samples: list["Array"]) -> tuple[list["ReferenceRun"], str | None]:
+def reference_streams(model: Model, samples: list[Array]) -> tuple[list[ReferenceRun], str | None]:
     """The model's own stream as it is and 20 dB quieter, or if it has none the samples.
 
     If ONNX Runtime cannot run the model, the float interpreter stands in, and the reason comes too.
@@ -52,14 +52,14 @@ def reference_streams(model: Model, samples: list["Array"]) -> tuple[list["Refer
 
 
 def plan_precision(
-    model: Model, quantise: Callable[["Ranges", Collection[str]], "Twins"], floor_db: float
-) -> tuple["Ranges", list[str]]:
+    model: Model, quantise: Callable[[Ranges, Collection[str]], Twins], floor_db: float
+) -> tuple[Ranges, list[str]]:
     """The ranges to quantise with, and the layers to run in float32."""
     from ossicle.compiler.calibration import calibrate
     from ossicle.compiler.passes.floats import WIDE_INPUTS
     from ossicle.compiler.precision import accuracy_db, best_accuracy_db, choose_precise
 
-    def worst_db(ranges: "Ranges") -> float:
+    def worst_db(ranges: Ranges) -> float:
         network = quantise(ranges, ())
         return min(accuracy_db(network, stream) for stream in streams)
 
@@ -73,10 +73,10 @@ def plan_precision(
             blended = ranges.also_for(calibrate(model.graph, [seen if len(seen[0]) else quiet.inputs]))
             ranges = blended if worst_db(blended) > found_db else ranges
 
-    def with_wide_inputs(ranges: "Ranges", names: Collection[str]) -> "Twins":
+    def with_wide_inputs(ranges: Ranges, names: Collection[str]) -> Twins:
         return quantise(ranges, [WIDE_INPUTS, *names])
 
-    def edges_db(network: "Twins") -> float:
+    def edges_db(network: Twins) -> float:
         return min(best_accuracy_db(network, stream) for stream in streams)
 
     is_tight = model.activation_bits == 16 and edges_db(quantise(ranges, ())) < floor_db + _EDGE_MARGIN_DB

@@ -67,7 +67,7 @@ def run_model(
     )
     opened = replace(open_model(model, given), front_end=None)
     graph, frames = opened.graph, given.frames_for(opened.graph)
-    frames = list(map(in_real_units, graph.inputs, frames))
+    frames = list(map(in_real_units, graph.inputs, frames, strict=True))
     for note in opened.notes:
         say(note)
     parts = []

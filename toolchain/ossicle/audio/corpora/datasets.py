@@ -131,7 +131,7 @@ def _column_names(table: Path) -> list[str] | None:
             if table.suffix.lower() == ".parquet":
                 return list(pyarrow.parquet.read_schema(stream).names)
             return list(pyarrow.ipc.open_stream(stream).schema.names)
-    except (OSError, pyarrow.ArrowException):
+    except OSError, pyarrow.ArrowException:
         return None
 
 

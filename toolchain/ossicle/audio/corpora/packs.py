@@ -80,7 +80,7 @@ def _whole(folder: Path) -> Pack | None:
         pack = Pack.model_validate_json((folder / _INDEX_FILE).read_bytes())
         if (folder / _SAMPLES_FILE).stat().st_size != pack.size:
             return None
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return None
     location = str(folder / _SAMPLES_FILE)
     pack.clips = [replace(clip, pack=location) for clip in pack.clips]

@@ -19,7 +19,7 @@ def version_1_fingerprint(source: Source) -> str:
         return stamp_of([source.purpose, source.sensor], source.tables)
     tracks = [_tracks(entry, source) for entry in source.listed]
     files = (track[0] for three in tracks for track in three if track and isinstance(track[0], Path))
-    return stamp_of(map(_described, source.listed, tracks), files)
+    return stamp_of(map(_described, source.listed, tracks, strict=True), files)
 
 
 _Track = tuple[AudioSource, int | str] | None

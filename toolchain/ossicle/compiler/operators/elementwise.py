@@ -146,7 +146,7 @@ class Add(Elementwise):
         return [first * 2**16, (-second if self.subtract else second) * 2**16]
 
     def _words(self, *operands: Array) -> Array:
-        first, second = map(scale_half, self.factors, operands)
+        first, second = map(scale_half, self.factors, operands, strict=True)
         return np.asarray(first + second)
 
     def _steps(self, first: Array, second: Array) -> Array:
@@ -248,7 +248,7 @@ class Extremum(Elementwise):
         return [scale * 2**16 for scale in self._scales]
 
     def _words(self, *operands: Array) -> Array:
-        return self.real(*map(scale_half, self.factors, operands))
+        return self.real(*map(scale_half, self.factors, operands, strict=True))
 
     def _steps(self, first: Array, second: Array) -> Array:
         return self.real(first, second)

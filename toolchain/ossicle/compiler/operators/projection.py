@@ -41,7 +41,7 @@ class Projection:
     input_peak: int = INPUT_PEAK
 
     @classmethod
-    def of(cls, weight: Array, bias: Array, source: Tensor, means: Array, bits: int = 8) -> "Projection":
+    def of(cls, weight: Array, bias: Array, source: Tensor, means: Array, bits: int = 8) -> Projection:
         """With steps in real units. `means` are those of the vectors, in the steps of their `source`."""
         integers = quantise_weights(
             weight * np.float64(source.format.scale), bias, _GUARDED_PEAK, means, bits
@@ -61,10 +61,10 @@ class Projection:
     def largest_sum(self) -> int:
         return int(accumulator_bounds(self.weight, self.bias, INPUT_PEAK).max())
 
-    def scaled(self, factors: Array | float) -> "Projection":
+    def scaled(self, factors: Array | float) -> Projection:
         return replace(self, steps=self.steps * factors)
 
-    def narrowed(self, reach: float = math.inf) -> "Projection":
+    def narrowed(self, reach: float = math.inf) -> Projection:
         """Products saturate only where, in the steps' units, they are beyond `reach`."""
         bounds = accumulator_bounds(self.weight, np.zeros_like(self.bias), INPUT_PEAK)
         largest = max(float(np.minimum(bounds, reach / self.steps).max()), 1.0)

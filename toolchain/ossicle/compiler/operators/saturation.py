@@ -9,7 +9,7 @@ class Saturation(NamedTuple):
     arguments: tuple[int, ...]
 
     @classmethod
-    def between(cls, low: int, high: int) -> "Saturation":
+    def between(cls, low: int, high: int) -> Saturation:
         bits = high.bit_length()
         if high == 2**bits - 1 and low in (0, -high - 1):
             return cls("ssat", (bits + 1,)) if low else cls("usat", (bits,))

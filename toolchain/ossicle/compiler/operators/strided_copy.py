@@ -21,7 +21,7 @@ class Walk(NamedTuple):
     strides: tuple[int, ...]
 
     @classmethod
-    def of(cls, shape: Sequence[int], view: Callable[[Array], Array]) -> "Walk":
+    def of(cls, shape: Sequence[int], view: Callable[[Array], Array]) -> Walk:
         """The walk that a NumPy view makes through an array of that shape."""
         whole = np.empty(shape, np.uint8)
         part = view(whole)
@@ -31,7 +31,7 @@ class Walk(NamedTuple):
         return cls(part.ctypes.data - whole.ctypes.data, part.shape, part.strides)
 
     @classmethod
-    def through(cls, indices: Array) -> "Walk | None":
+    def through(cls, indices: Array) -> Walk | None:
         """The walk that visits these indices in turn, if there is one."""
         start = int(indices.flat[0])
         starts, shape, strides = indices.ravel() - start, [1], [1]
@@ -46,11 +46,11 @@ class Walk(NamedTuple):
         return cls(start, tuple(shape), tuple(strides))
 
     @classmethod
-    def channels(cls, shape: Sequence[int], start: int, stop: int) -> "Walk":
+    def channels(cls, shape: Sequence[int], start: int, stop: int) -> Walk:
         return cls.of(shape, lambda whole: whole[..., start:stop])
 
     @classmethod
-    def upsampling(cls, shape: Sequence[int], factor: int) -> "Walk":
+    def upsampling(cls, shape: Sequence[int], factor: int) -> Walk:
         """Each position so many times."""
         wide = (*shape[:-1], factor, shape[-1])
         return cls.of(shape, lambda whole: np.broadcast_to(whole[..., None, :], wide))

@@ -28,7 +28,7 @@ class AddressTerm(NamedTuple):
     scattered: bool = False  # plus something that is not known
     certain: bool = True
 
-    def plus(self, constant: int) -> "AddressTerm":
+    def plus(self, constant: int) -> AddressTerm:
         return AddressTerm(self.step, (self.offset + constant) & _MASK, self.scattered, self.certain)
 
 

@@ -73,7 +73,9 @@ def transpose(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
 def strided_slice(graph: OnnxBuilder, node: OnnxNode) -> OnnxValue:
     starts, ends = node.argument("starts", position=1), node.argument("ends", position=2)
     axes, steps = node.argument("axes", range(len(starts)), 3), node.argument("steps", [1] * len(starts), 4)
-    return sliced(graph, node.input(), dict(zip(axes, map(slice, starts, ends, steps), strict=True)))
+    return sliced(
+        graph, node.input(), dict(zip(axes, map(slice, starts, ends, steps, strict=True), strict=True))
+    )
 
 
 @RULES.converts("Split", limits.constant_operands)

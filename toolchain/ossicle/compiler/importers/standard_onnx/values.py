@@ -30,15 +30,15 @@ class OnnxValue:
     shape: tuple[int, ...]
     order: tuple[int, ...]
     computed_type: np.dtype[Any] = _FLOAT32
-    parts: "tuple[OnnxValue, ...] | None" = None
+    parts: tuple[OnnxValue, ...] | None = None
     """Only a sequence has these, and it has nothing else."""
 
     @classmethod
-    def sequence(cls, parts: Sequence["OnnxValue"]) -> "OnnxValue":
+    def sequence(cls, parts: Sequence[OnnxValue]) -> OnnxValue:
         return cls(Tensor("sequence", (1,)), (), (), parts=tuple(parts))
 
     @classmethod
-    def of(cls, tensor: Tensor, order: Sequence[int] | None = None) -> "OnnxValue":
+    def of(cls, tensor: Tensor, order: Sequence[int] | None = None) -> OnnxValue:
         """From a tensor that has one axis for each of ONNX's."""
         axes = tuple(range(len(tensor.shape)) if order is None else order)
         return cls(tensor, tuple(tensor.shape[axes.index(axis)] for axis in range(len(axes))), axes)
@@ -69,7 +69,7 @@ class OnnxValue:
             raise ValueError("an operand should be constant")
         return self.tensor.constant.reshape(self.stored_shape).transpose(np.argsort(self.order))
 
-    def transposed(self, axes: Sequence[int]) -> "OnnxValue":
+    def transposed(self, axes: Sequence[int]) -> OnnxValue:
         """Nothing moves."""
         if sorted(axes) != list(range(self.rank)):
             raise ValueError(f"{list(axes)} is no order of {self.rank} axes")

@@ -35,7 +35,7 @@ def import_int8(subgraphs: list[FileGraph], path: Path) -> Graph:
     if len(outputs) < len(main.outputs) or not all(tensor.quantisation for tensor in (*inputs, *outputs)):
         raise InputError(f"{path}: every input must be quantised, and every output computed from them")
     names = [tensor.label for tensor in main.outputs]
-    return graph.finish(inputs, list(map(graph.named, outputs, names)))
+    return graph.finish(inputs, list(map(graph.named, outputs, names, strict=True)))
 
 
 def _convert(graph: TfliteBuilder, node: FileNode, rule: ImportRule) -> None:

@@ -200,7 +200,9 @@ def lstm(writer: OnnxWriter, node: FileNode) -> str:
             "Add", writer.add("Gather", shares, step, axis=axis), writer.add("MatMul", hidden, around)
         )
         gates = writer.add_many("Split", 4, sums, axis=1, num_outputs=4)
-        admit, keep, candidate, show = map(writer.add, ("Sigmoid", "Sigmoid", "Tanh", "Sigmoid"), gates)
+        admit, keep, candidate, show = map(
+            writer.add, ("Sigmoid", "Sigmoid", "Tanh", "Sigmoid"), gates, strict=True
+        )
         cell = writer.add("Add", writer.add("Mul", keep, cell), writer.add("Mul", admit, candidate))
         cell = writer.add("Clip", cell, -clip, clip) if clip > 0 else cell
         hidden = writer.add("Mul", show, writer.add("Tanh", cell))

@@ -79,7 +79,7 @@ class FloatFunction:
     options: dict[str, Any]
 
     @classmethod
-    def of(cls, name: str, options: dict[str, Any]) -> "FloatFunction":
+    def of(cls, name: str, options: dict[str, Any]) -> FloatFunction:
         function = REAL_FUNCTIONS[name]
         parameters = inspect.signature(function).parameters.values() if inspect.isfunction(function) else []
         options = {each.name: each.default for each in parameters if each.default is not each.empty} | options

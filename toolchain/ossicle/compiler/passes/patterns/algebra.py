@@ -27,7 +27,7 @@ class Monomial(NamedTuple):
     def key(self) -> tuple[bytes, ...]:
         return tuple(sorted(factor.tobytes() for factor in self.factors))
 
-    def divided(self, factor: Array) -> "Monomial | None":
+    def divided(self, factor: Array) -> Monomial | None:
         for index, own in enumerate(self.factors):
             if np.array_equal(own, factor):
                 return Monomial(self.coefficient, self.factors[:index] + self.factors[index + 1 :])

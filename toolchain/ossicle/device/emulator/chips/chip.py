@@ -53,7 +53,7 @@ class Chip:
         shared: Shared,
         specimen: Specimen,
         ram_written: Callable[[], bool],
-        previous: "Chip | None",
+        previous: Chip | None,
     ) -> None:
         """`previous` is the chip as it was before this reset, and None at power-on."""
         self.registers = RegisterFile(self.table)
@@ -94,7 +94,7 @@ class Chip:
             tuple(memory.start for memory in memories if memory.role == Role.FAST_CODE),
         )
 
-    def after_reset(self, previous: "Chip | None") -> None:
+    def after_reset(self, previous: Chip | None) -> None:
         shared = self.shared
         shared.receiver_enabled = shared.transmitter_enabled = 1
         # Slow enough for the firmware to keep up, however slow its core.

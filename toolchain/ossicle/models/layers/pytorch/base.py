@@ -14,7 +14,7 @@ class LayerOnClips[Described: NetworkLayer](nn.Module):
     Weights with a dot in their names belong to PyTorch's own modules, which the subclass makes.
     """
 
-    forms: ClassVar[dict[type[NetworkLayer], type["LayerOnClips[Any]"]]] = {}
+    forms: ClassVar[dict[type[NetworkLayer], type[LayerOnClips[Any]]]] = {}
 
     def __init_subclass__(cls, of: type[NetworkLayer] | None = None) -> None:
         super().__init_subclass__()

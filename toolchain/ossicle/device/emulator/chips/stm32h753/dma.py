@@ -38,7 +38,7 @@ class DmaClient(NamedTuple):
 
 
 class DmaStream:
-    def __init__(self, dma: "Dma", index: int) -> None:
+    def __init__(self, dma: Dma, index: int) -> None:
         controller, number = f"DMA{index // 8 + 1}", index % 8
         self.name, self.prefix = f"{controller} stream {number}", f"{controller}_S{number}"
         self.status, self.shift = (

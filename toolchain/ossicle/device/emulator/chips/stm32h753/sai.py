@@ -43,7 +43,7 @@ class FrameClock:
 
 
 class SaiBlock:
-    def __init__(self, sai: "Sai", letter: str) -> None:
+    def __init__(self, sai: Sai, letter: str) -> None:
         self.letter, self.name, self._sai = letter, f"SAI1 block {letter}", sai
         self.clock: FrameClock | None = None
         self.reset()
