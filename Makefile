@@ -54,7 +54,7 @@ setup:
 
 test-setup:
 	@EXTRAS=all scripts/setup.sh $(TEST_TOOLS)
-	@$(BIN)/python scripts/fetch_test_recogniser.py
+	@HF_HUB_ETAG_TIMEOUT=300 $(BIN)/python scripts/fetch_test_recogniser.py
 
 clean:
 	rm -rf build dist

@@ -1,6 +1,6 @@
 """Maxima and means over windows of an image, or along an axis."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -131,7 +131,7 @@ class Pool(Operator):
 
     def _totals(self, values: Array) -> tuple[Array, Array]:
         """Each window's maximum or sum, and how many values it holds."""
-        reduce: Callable[..., Array] = np.max if self.mode == "max" else np.sum
+        reduce = (np.maximum if self.mode == "max" else np.add).reduce
         rows, columns = list(self.spans(0)), list(self.spans(1))
         totals = values.reshape(-1, *self.image)
         totals = np.stack([reduce(totals[:, span], axis=1) for span in rows], axis=1)

@@ -178,7 +178,9 @@ class _Structure:
         shares = kept[0].coefficient
         # A second signal with a residual added looks the same, but has the first one's size.
         is_signal = old.size == self._algebra.graph.inputs[0].size and factors_of(rest)
-        is_total = not is_signal and not self._has_input(rest)
+        # Many values that each gain a constant are a signal with an offset, unless they count in ones.
+        is_offset = old.size > 1 and not factors_of(rest) and (np.abs(rest[0].coefficient) != 1).any()
+        is_total = not (is_signal or is_offset or self._has_input(rest))
         require(shares.min() >= _LEAST_KEPT and (shares.max() < 1 or (shares.max() == 1 and is_total)))
 
     def _holds_last_hop(self, old: Array, new: Array) -> bool:
