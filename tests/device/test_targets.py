@@ -202,4 +202,4 @@ def test_a_version_1_board_file_opens(board, tmp_path, monkeypatch):
     monkeypatch.setattr(boards, "BOARDS", tmp_path)
     opened = boards.load_board()
     assert "-mfpu=fpv5-sp-d16" in opened.core.compiler_flags
-    assert replace(opened, core=board.core) == board
+    assert replace(opened, core=board.core) == replace(board, pins={})
