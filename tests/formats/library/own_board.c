@@ -39,6 +39,8 @@ void reset(void) {
     memset(data_end, 0, (size_t)(bss_end - data_end));
     UART_DIVIDER = 217;
     UART_CONTROL = 3;
+    /* If the host opened the port first, QEMU looks at it again only after a read. */
+    (void)UART_DATA;
     TIMER_RELOAD = ~0u;
     voice_measure(25000000, (uint32_t)data_load, (uint32_t)(bss_end - data_start));
 }
