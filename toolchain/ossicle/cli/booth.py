@@ -63,7 +63,7 @@ class Booth:
         def pressed(_: float) -> bool:
             nonlocal key
             self._show(offer)
-            key = keys.read() or ("q" if keys.ended else "")
+            key = _pressed(keys)
             return key in commands
 
         self._sitting.wait(pressed)
@@ -77,7 +77,7 @@ class Booth:
             nonlocal key
             self._show(_recording(recorded).append("   Space: stop", "not bold dim default"))
             if key not in (" ", "q"):
-                key = keys.read() or ("q" if keys.ended else "")
+                key = _pressed(keys)
             return key in (" ", "q")
 
         if take := self._sitting.record(self._sentence, pressed):
@@ -104,6 +104,11 @@ class Booth:
         for line in (*take.verdict.unusable, *take.verdict.flags, *take.verdict.remarks):
             self._screen.tell(f"  {line}")
         self._count(take.text, take.kept)
+
+
+def _pressed(keys: Keys) -> str:
+    """The end of the input counts as q."""
+    return keys.read() or ("q" if keys.ended else "")
 
 
 def _recording(seconds: float) -> Text:

@@ -145,7 +145,7 @@ class TrainingData:
         fill = partial(fill_pool, seed=seed, device=device, seconds=seconds)
         return Mixer(
             self.recipe,
-            self.simulator_on(device) if self._hears_body else None,
+            self._sensor_on(device),
             fill(
                 self.pairs,
                 copies=24 if self._hears_body else 3,
@@ -161,7 +161,10 @@ class TrainingData:
         """Real pairs from the speakers held out, at their own speed."""
         noise = fill_pool(self.noise, 0, device, seconds=1200) if self.noise else None
         pairs = fill_pool(self.validation, 0, device, seconds=1200, without_sensor=not self._hears_body)
-        return Mixer(self.recipe, self.simulator_on(device) if self._hears_body else None, pairs, None, noise)
+        return Mixer(self.recipe, self._sensor_on(device), pairs, None, noise)
+
+    def _sensor_on(self, device: torch.device) -> SensorSimulator | None:
+        return self.simulator_on(device) if self._hears_body else None
 
     def _subset(self, clips: list[Clip]) -> Corpus:
         return replace(self.corpus, clips=clips)

@@ -15,6 +15,7 @@ from ossicle.audio.corpora import Clip
 from ossicle.models.families.phoncon import phoneme_network
 from ossicle.models.frontends.pytorch import on_clips
 from ossicle.models.pytorch.network import NetworkOnClips, draw_with_torch
+from ossicle.support.sampling import evenly
 from ossicle.training.data import TrainingData, split_by_speaker
 from ossicle.training.examples.mixing import wear
 from ossicle.training.task import Task
@@ -59,10 +60,6 @@ class Labelled:
         return [self.inventory.index(sound) for sound in self.labels[clip]]
 
 
-def _evenly(clips: list[Clip], most: int) -> list[Clip]:
-    return clips[:: -(-len(clips) // most)]
-
-
 def best_path(logits: Tensor) -> list[int]:
     """Greedy CTC decoding of (hops, classes) logits."""
     return [index for index in logits.argmax(-1).unique_consecutive().tolist() if index != BLANK]
@@ -79,7 +76,7 @@ class PhonemeTask(Task):
         self.validation_speakers = sorted({clip.speaker for clip in labelled.validation})
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            sample = self._heard(_evenly(labelled.training, SAMPLED_CLIPS), USUAL_SPEED)
+            sample = self._heard(evenly(labelled.training, SAMPLED_CLIPS), USUAL_SPEED)
         spread, centre = torch.std_mean(torch.cat([each.mfccs for each in sample]).flatten(0, 1), 0)
         self.centre, self.spread = nn.Buffer(centre), nn.Buffer(spread.clamp(min=LEAST_SPREAD))
 
@@ -110,7 +107,7 @@ class PhonemeTask(Task):
         )
 
     def validate(self) -> float:
-        heard = self._heard(_evenly(self.labelled.validation, VALIDATION_CLIPS), USUAL_SPEED)
+        heard = self._heard(evenly(self.labelled.validation, VALIDATION_CLIPS), USUAL_SPEED)
         errors = sum(
             Levenshtein.distance(best_path(logits[: len(each.mfccs)]), each.classes)
             for each, logits in zip(heard, self._logits(heard), strict=True)

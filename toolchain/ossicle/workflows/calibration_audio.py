@@ -11,6 +11,7 @@ from ossicle.audio.hearing import Hears
 from ossicle.audio.recording import DEMO, DEMO_CLEAN, Recording
 from ossicle.support.errors import InputError
 from ossicle.support.paths import is_present
+from ossicle.support.sampling import evenly
 
 # The usual level of speech in a telephone. With the quantiser's headroom, peaks can reach full scale.
 _SPEECH_RMS = 10 ** (-26 / 20)
@@ -45,7 +46,7 @@ def find_recordings(source: Path, hears: Hears) -> list[Recording]:
     recordings = recordings or [find_recordings(file, hears)[0] for file in left]
     if not recordings:
         raise InputError(f"{source}: holds no audio files to calibrate on")
-    return recordings[:: -(-len(recordings) // _MOST_RECORDINGS)]
+    return evenly(recordings, _MOST_RECORDINGS)
 
 
 def recorded_sound(recordings: list[Recording], rate: int, hears: Hears) -> Samples:

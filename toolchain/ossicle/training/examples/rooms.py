@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ossicle.audio.corpora import Corpus
+from ossicle.support.sampling import evenly
 from ossicle.training.examples.chance import Dice
 
 ROOM_SHARE = 0.6
@@ -18,7 +19,7 @@ MOST_ROOMS = 2000
 def measured_rooms(corpus: Corpus) -> Tensor:
     """(rooms, samples) impulse responses. Each starts with its direct sound, at a height of one."""
     length, rooms = int(LONGEST_SECONDS * corpus.rate), []
-    for clip in corpus.clips[:: -(-len(corpus.clips) // MOST_ROOMS)]:
+    for clip in evenly(corpus.clips, MOST_ROOMS):
         response = torch.tensor(corpus.read(clip, 0, min(clip.samples, SEARCHED_SECONDS * corpus.rate))[0])
         response = response[int(response.abs().argmax()) :][:length]
         rooms.append(functional.pad(response / response[0], (0, length - len(response))))
